@@ -1,0 +1,5 @@
+add_subdirectory(util)
+add_subdirectory(shm)
+add_subdirectory(verbs)
+add_subdirectory(core)
+add_subdirectory(weft)

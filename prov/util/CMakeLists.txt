@@ -1,0 +1,12 @@
+find_package(Boost REQUIRED)
+find_package(fmt REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(weft_framework STATIC ${sources})
+target_include_directories(weft_framework PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_include_directories(weft_framework SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>
+  $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)
+target_link_libraries(weft_framework PUBLIC PkgConfig::FABRIC Threads::Threads)

@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Tests take longer to optimise than to run.
+add_compile_options(-O0)
+
+foreach(suite api core info match mpi mr shm tool verbs)
+  add_subdirectory(${suite})
+endforeach()
