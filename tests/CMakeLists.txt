@@ -4,6 +4,7 @@ find_package(rapidcheck REQUIRED)
 # Tests take longer to optimise than to run.
 add_compile_options(-O0)
 
+add_subdirectory(support)
 foreach(suite api core info match mpi mr shm tool verbs)
   add_subdirectory(${suite})
 endforeach()
