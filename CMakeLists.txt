@@ -3,7 +3,18 @@ project(Weft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WEFT_PLUGIN_ONLY "Build only the plug-in and the link kit: no tool, benchmarks or tests" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+option(WEFT_LTO "Optimise the plug-in across files, in a GCC Release build" OFF)
+option(WEFT_FUZZ "Build the libFuzzer programs (needs Clang and WEFT_SANITIZE)" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
+
+if(NOT "$ENV{WEFT_DEPS}" STREQUAL "")
+  set(default_deps $ENV{WEFT_DEPS})
+elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(default_deps $ENV{XDG_CACHE_HOME}/weft)
+else()
+  set(default_deps $ENV{HOME}/.cache/weft)
+endif()
+set(WEFT_DEPS ${default_deps} CACHE PATH "Where scripts/setup put the MPI libraries that the tests use")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -24,6 +35,22 @@ if(WEFT_SANITIZE)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 
+if(WEFT_FUZZ)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR NOT WEFT_SANITIZE)
+    message(FATAL_ERROR "WEFT_FUZZ needs Clang and WEFT_SANITIZE")
+  endif()
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# Only GCC can put machine code beside the intermediate form, so that one static library serves the optimised
+# plug-in, the tests and the kit.
+if(WEFT_LTO AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT WEFT_SANITIZE)
+  set(WEFT_FAT_OBJECTS ON)
+  add_link_options(-fno-lto)
+endif()
+
+include(cmake/WeftFuzz.cmake)
+include(cmake/WeftProvider.cmake)
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

@@ -1,4 +1,10 @@
+if(WEFT_FAT_OBJECTS)
+  add_compile_options(-flto=auto -ffat-lto-objects)
+  add_link_options(-flto=auto)
+endif()
+
 add_subdirectory(util)
+add_library(Weft::framework ALIAS weft_framework)
 add_subdirectory(shm)
 add_subdirectory(verbs)
 add_subdirectory(core)
