@@ -1,0 +1,139 @@
+#include "pair_channel.hpp"
+
+#include <rdma/fi_errno.h>
+
+namespace weft::shm {
+namespace {
+
+constexpr Ending kBadEntry{FI_EIO, "wrote a frame with an impossible size or place"};
+constexpr Ending kBadProgress{FI_EIO, "claims to have consumed an impossible part of our ring"};
+
+void prefetch(Bytes frame) noexcept {
+  const std::size_t size = std::min(frame.size(), kPrefetchBytes);
+  for (std::size_t offset = kLine; offset < size; offset += kLine) __builtin_prefetch(&frame[offset]);
+  __builtin_prefetch(&frame[size - 1]);
+}
+
+}  // namespace
+
+PairChannel::PairChannel(Segment& segment, Pool& pool)
+    : own_ring_(segment), writer_(own_ring_.ring()), lease_(pool, writer_) {
+  max_body = kMaxPoolBody;
+}
+
+bool PairChannel::send(Head head, Bytes body, Urgency urgency) noexcept {
+  if (!writer_.try_write_line(head, body)) return send_with_care(head, body, urgency);
+  if (writer_.needs_doorbell()) [[unlikely]]
+    notify_peer();
+  return true;
+}
+
+[[gnu::noinline]] bool PairChannel::send_with_care(Head head, Bytes body, Urgency urgency) noexcept {
+  if (stopped_) return false;
+  if (write(head, body, urgency)) [[likely]] {
+    if (writer_.needs_doorbell()) notify_peer();
+    return true;
+  }
+  writer_.corrupt() ? give_up(kBadProgress) : on_full();
+  return false;
+}
+
+inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept {
+  if (body.size() <= kMaxRingBody) {
+    if (!writer_.has_room(head.size_bytes() + body.size(), urgency)) return false;
+    writer_.write(head, body);
+    if (max_body != kMaxPoolBody && body.size() > kLeastMaxBody && lease_.pool_has_chunk()) {
+      max_body = kMaxPoolBody;
+    }
+    return true;
+  }
+  const Pool::Lease::Outcome outcome = lease_.send(head, body, urgency);
+  if (outcome == Pool::Lease::Outcome::pool_dry) {
+    // Other peers hold the pool, perhaps for good. This one must not wait for them.
+    max_body = kMaxRingBody;
+    newly_narrowed_ = true;
+  }
+  return outcome == Pool::Lease::Outcome::sent;
+}
+
+bool PairChannel::may_have_room() noexcept {
+  return std::exchange(newly_narrowed_, false) || writer_.refresh() != consumed_at_refusal_ ||
+         writer_.corrupt();
+}
+
+unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept {
+  const bool in_pool = (label & kInPool) != 0;
+  const std::size_t size = label & ~kInPool;
+  const std::uint64_t offset = in_pool ? reader_.pool_offset() : 0;
+  if (size < kWord || size > (in_pool ? kMaxPoolFrame : kMaxRingFrame) || offset > kPoolBytes - size ||
+      offset % kWord != 0) [[unlikely]] {
+    give_up(kBadEntry);
+    return 0;
+  }
+  if (in_pool && !peer_pool_mapped_) [[unlikely]] {
+    peer_pool_mapped_ = peer_.front.extend(kPoolOffset + kPoolBytes);
+    if (!peer_pool_mapped_) {
+      give_up({FI_ENOMEM, "has a pool that this process has no room to map"});
+      return 0;
+    }
+  }
+
+  const Bytes frame(in_pool ? peer_.front.data() + kPoolOffset + offset : reader_.frame(), size);
+  prefetch(frame);
+  host.on_frame(*this, frame);
+  reader_.advance(in_pool ? kWord : size);
+  if (!in_pool) return 1;
+  publish();
+  return kPoolFrameWeight;
+}
+
+void PairChannel::publish() noexcept {
+  if (reader_.publish()) ring_doorbell();
+}
+
+[[gnu::noinline]] void PairChannel::notify_peer() noexcept {
+  // Pairs with attach(): either it sees the debt and our frame, or we see the peer's segment.
+  if (open_ || (handover_.fetch_or(kDoorbellOwed, std::memory_order_acq_rel) & kAttached) != 0) {
+    ring_doorbell();
+  }
+}
+
+void PairChannel::ring_doorbell() noexcept {
+  const Doorbell doorbell(peer_.front.data());
+  doorbell.ring(peer_slot_);
+  doorbell.fire([this] { wake_peer(); });
+}
+
+void PairChannel::attach(PeerSegment peer, Slot peer_slot) noexcept {
+  peer_ = std::move(peer);
+  peer_slot_ = peer_slot;
+  // Pairs with notify_peer().
+  if ((handover_.fetch_or(kAttached, std::memory_order_acq_rel) & kDoorbellOwed) != 0) ring_doorbell();
+}
+
+void PairChannel::open() noexcept {
+  reader_ = RingReader(peer_.ring.ring());
+  open_ = true;
+}
+
+void PairChannel::stop() noexcept {
+  stopped_ = true;
+  writer_.stop();
+}
+
+void PairChannel::detach() noexcept {
+  if (open_) publish();  // so that the peer knows whether any frame was lost
+  open_ = false;
+  reader_ = {};
+  peer_ = {};
+}
+
+void PairChannel::close() noexcept { give_up({FI_ECONNABORTED, "was given up by this endpoint", true}); }
+
+void PairChannel::give_up(Ending ending) noexcept {
+  if (stopped_) return;
+  stop();
+  on_stopped(ending);
+}
+
+}  // namespace weft::shm

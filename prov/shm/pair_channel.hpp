@@ -1,0 +1,106 @@
+// The per-message path of a channel: two rings, and the sender's pool.
+#pragma once
+
+#include "doorbell.hpp"
+#include "ending.hpp"
+#include "pool.hpp"
+#include "segment.hpp"
+
+namespace weft::shm {
+
+/// Belongs to the thread that calls the link, except where noted.
+class PairChannel : public Channel {
+ public:
+  [[nodiscard]] bool send(Head head, Bytes body, Urgency urgency) noexcept final;
+  void close() noexcept final;
+
+  /// Called by the control thread, once, before open().
+  void attach(PeerSegment peer, Slot peer_slot) noexcept;
+  /// Allows the calls that receive.
+  void open() noexcept;
+  /// No more frames are accepted or delivered.
+  void stop() noexcept;
+  /// Ends our use of the peer's segment. Comes after stop().
+  void detach() noexcept;
+
+  [[nodiscard]] bool has_frame() const noexcept { return reader_.is_new(reader_.link_word()); }
+
+  /// Delivers frames until they weigh `budget`.
+  void receive(LinkHost& host, unsigned budget) noexcept {
+    for (unsigned spent = 0; spent < budget && !stopped_; ++frames_received_) {
+      const std::uint64_t word = reader_.link_word();
+      if (!reader_.is_new(word)) break;
+      const auto label = static_cast<std::uint32_t>(word >> 32);
+      if (label >= kWord && label <= kMaxLineFrame) [[likely]] {
+        host.on_frame(*this, {reader_.frame(), label});
+        reader_.advance(kMaxLineFrame);
+        ++spent;
+      } else {
+        spent += receive_long(host, label);
+      }
+    }
+    if (reader_.should_publish()) publish();
+  }
+
+  void set_hot(bool hot) noexcept { reader_.set_hot(hot); }
+
+  /// Remembers the state in which send() has just said "full".
+  void mark_refusal() noexcept { consumed_at_refusal_ = writer_.consumed(); }
+  /// Whether trying again could help, since mark_refusal().
+  [[nodiscard]] bool may_have_room() noexcept;
+  /// See RingWriter::request_room.
+  bool request_room() noexcept { return writer_.request_room(); }
+
+  [[nodiscard]] Slot slot() const noexcept { return own_ring_.slot(); }
+  [[nodiscard]] bool is_open() const noexcept { return open_; }
+  [[nodiscard]] bool stopped() const noexcept { return stopped_; }
+  [[nodiscard]] bool has_sent() const noexcept { return writer_.position() != 0; }
+  [[nodiscard]] bool all_consumed() noexcept { return writer_.refresh() == writer_.position(); }
+  /// Wraps around.
+  [[nodiscard]] unsigned frames_received() const noexcept { return frames_received_; }
+
+  /// See Segment::OwnRing::recycle.
+  void recycle_ring() noexcept { own_ring_.recycle(); }
+
+ protected:
+  PairChannel(Segment& segment, Pool& pool);
+  ~PairChannel() = default;
+
+  /// The channel has stopped itself, and its closure is to be reported.
+  virtual void on_stopped(Ending ending) noexcept = 0;
+  /// send() is about to say "full".
+  virtual void on_full() noexcept = 0;
+  /// Makes the peer's wait descriptor readable. Called by either thread.
+  virtual void wake_peer() noexcept = 0;
+
+ private:
+  static constexpr unsigned kAttached = 1;
+  static constexpr unsigned kDoorbellOwed = 2;
+
+  bool send_with_care(Head head, Bytes body, Urgency urgency) noexcept;
+  bool write(Head head, Bytes body, Urgency urgency) noexcept;
+  /// Returns the frame's weight.
+  unsigned receive_long(LinkHost& host, std::uint32_t label) noexcept;
+  void publish() noexcept;
+  void notify_peer() noexcept;
+  void ring_doorbell() noexcept;
+  void give_up(Ending ending) noexcept;
+
+  Segment::OwnRing own_ring_;
+  RingWriter writer_;
+  RingReader reader_;
+  unsigned frames_received_ = 0;
+  bool open_ = false;
+  bool stopped_ = false;
+  bool peer_pool_mapped_ = false;
+  /// max_body was lowered, and may_have_room() has not said so yet.
+  bool newly_narrowed_ = false;
+  Position consumed_at_refusal_ = 0;
+  Pool::Lease lease_;
+  /// Settles who rings the doorbell for frames that are sent while the peer's hello is on its way.
+  std::atomic<unsigned> handover_{0};
+  PeerSegment peer_;
+  Slot peer_slot_ = 0;
+};
+
+}  // namespace weft::shm

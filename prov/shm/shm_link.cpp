@@ -1,0 +1,73 @@
+#include "shm_link.hpp"
+
+#include <mutex>
+#include <optional>
+
+#include "base/process.hpp"
+#include "roster.hpp"
+
+namespace weft::shm {
+namespace {
+
+class ShmLink final : public Link {
+ public:
+  /// Under the control lock, which comes before the process lock: handlers open descriptors.
+  explicit ShmLink(const LinkContext& context)
+      : control_(context.control),
+        hub_(shared_in_process<Hub>(control_)),
+        poller_(context, Doorbell(segment_.data())),
+        roster_(std::in_place, context, *hub_, segment_, poller_) {}
+
+  ~ShmLink() override {
+    const std::lock_guard guard(control_);
+    roster_.reset();
+    hub_.reset();
+  }
+
+  LinkTraits traits() const noexcept override { return {.level = Level::frames, .eager_limit = kEagerLimit}; }
+
+  void write_address(std::span<std::byte> part) const override {
+    const LocalAddress address = hub_->address();
+    std::memcpy(part.data(), &address, sizeof address);
+  }
+
+  void start(const Address& self) override { roster_->start(self); }
+  Channel& connect(const Address& peer) override { return roster_->connect(peer); }
+
+  void poll() noexcept override {
+    if (roster_->has_news()) [[unlikely]]
+      roster_->report();
+    poller_.poll();
+  }
+
+  bool drained() noexcept override { return roster_->drained(); }
+  int wait_descriptor() const noexcept override { return poller_.wake_socket().descriptor(); }
+  bool arm() noexcept override { return poller_.arm() && !roster_->has_news(); }
+
+ private:
+  Control& control_;
+  std::shared_ptr<Hub> hub_;
+  Segment segment_;
+  Poller poller_;
+  std::optional<Roster> roster_;
+};
+
+LinkSurvey survey() {
+  try {
+    host_hint();
+  } catch (const Error& error) {
+    return {.state = LinkSurvey::State::down, .cause = error.what()};
+  }
+  return {.state = LinkSurvey::State::usable};
+}
+
+std::unique_ptr<Link> open(const LinkContext& context) {
+  const std::lock_guard guard(context.control);
+  return std::make_unique<ShmLink>(context);
+}
+
+}  // namespace
+
+constinit const LinkType kLinkType{"shm", kLinkCode, Reach::local, {}, survey, open};
+
+}  // namespace weft::shm

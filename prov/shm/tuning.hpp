@@ -1,0 +1,61 @@
+// The shared-memory link's sizes and periods.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace weft::shm {
+
+// Both ends must agree on these, so changing one raises Address::kWireVersion.
+
+inline constexpr std::size_t kLine = 64;
+/// One direction of one channel, with its control words. A power of two.
+inline constexpr std::size_t kRingBytes = std::size_t{16} << 10;
+/// Larger bodies go through the sender's pool.
+inline constexpr std::size_t kMaxRingBody = 1024;
+inline constexpr std::size_t kMaxPoolBody = std::size_t{32} << 10;
+/// Where a chunk's first body begins. Half a page away from page-aligned user buffers, so that neither
+/// copy's loads alias its stores.
+inline constexpr std::size_t kFirstBody = 2048;
+/// A chunk holds one largest body or several smaller ones.
+inline constexpr std::size_t kChunkBytes = kMaxPoolBody + 2 * kFirstBody;
+inline constexpr std::size_t kPoolChunks = 112;
+
+// Sending.
+
+/// Ring lines that only Urgency::reply may use.
+inline constexpr std::size_t kReplyLines = 8;
+/// The most that one channel may hold, so that a stopped peer cannot take the whole pool.
+inline constexpr std::size_t kChunksPerChannel = 8;
+/// Up to this many, touching a new chunk is preferred to reading how far the receivers have got.
+inline constexpr std::size_t kWarmChunks = 8;
+inline constexpr std::size_t kEagerLimit = std::size_t{64} << 10;
+
+// Receiving.
+
+/// A receiver tells the sender of its progress after this many bytes of ring, and after each pool frame.
+inline constexpr std::size_t kPublishBytes = kRingBytes / 4;
+/// Frames taken from one ring in one poll. A pool frame counts as kPoolFrameWeight.
+inline constexpr unsigned kBatch = 64;
+inline constexpr unsigned kPoolFrameWeight = 8;
+/// How much of a longer frame is prefetched while the framework reads its head.
+inline constexpr std::size_t kPrefetchBytes = 8 * kLine;
+inline constexpr unsigned kColdRingsPerPoll = 32;
+inline constexpr unsigned kNewsPerPoll = 32;
+inline constexpr std::size_t kHotRings = 16;
+/// A ring turns hot after this many frames with no arm() between them.
+inline constexpr unsigned kFramesToTurnHot = 16;
+inline constexpr unsigned kPollsPerRound = 4096;
+inline constexpr unsigned kIdleRoundsToCool = 8;
+/// Far longer than a store can stay in a CPU's store buffer. Waiting this long stands in for the fences that
+/// the per-message path leaves out.
+inline constexpr std::chrono::milliseconds kSettleTime{1};
+
+// Set-up.
+
+inline constexpr std::chrono::milliseconds kShortestRetry{1};
+inline constexpr std::chrono::milliseconds kLongestRetry{64};
+/// How long a socket that no channel uses may stay open.
+inline constexpr std::chrono::milliseconds kIdleSocketTime{200};
+
+}  // namespace weft::shm
