@@ -1,5 +1,7 @@
 find_package(Boost REQUIRED)
 find_package(fmt REQUIRED)
+# Read here, because the imported target is not visible in the directories of the links.
+get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(weft_framework STATIC ${sources})
@@ -8,5 +10,5 @@ target_include_directories(weft_framework PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_include_directories(weft_framework SYSTEM PUBLIC
   $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>
-  $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)
+  $<BUILD_INTERFACE:${fmt_headers}>)
 target_link_libraries(weft_framework PUBLIC PkgConfig::FABRIC Threads::Threads)
