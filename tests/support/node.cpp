@@ -59,6 +59,14 @@ ssize_t retry(const std::function<ssize_t()>& call, Where where) {
 
 void forget_nodes() { nodes.clear(); }
 
+Buffer name_of(fid_ep* ep) {
+  Buffer name(FI_NAME_MAX);
+  std::size_t size = name.size();
+  must(fi_getname(&ep->fid, name.data(), &size));
+  name.resize(size);
+  return name;
+}
+
 Node::Node(const Options& options) : Node(options, std::make_shared<Domain>(options)) {}
 
 Node::Node(const Options& options, std::shared_ptr<Domain> domain, std::shared_ptr<fid_av> av)
@@ -82,14 +90,6 @@ fid_cntr* Node::bind_counter(std::uint64_t flags, fi_wait_obj wait) {
 }
 
 void Node::enable() { must(fi_enable(ep())); }
-
-Buffer Node::name() const {
-  Buffer name(FI_NAME_MAX);
-  std::size_t size = name.size();
-  must(fi_getname(&ep_->fid, name.data(), &size));
-  name.resize(size);
-  return name;
-}
 
 fi_addr_t Node::insert(View name) {
   fi_addr_t address = FI_ADDR_NOTAVAIL;

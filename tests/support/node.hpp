@@ -56,6 +56,8 @@ struct Region {
   Remote start;
 };
 
+Buffer name_of(fid_ep* ep);
+
 class Node {
  public:
   explicit Node(const Options& options = {});
@@ -77,7 +79,7 @@ class Node {
   /// Closes the endpoint and leaves the rest.
   void close() { ep_.reset(); }
 
-  [[nodiscard]] Buffer name() const;
+  [[nodiscard]] Buffer name() const { return name_of(ep()); }
   fi_addr_t insert(View name);
   /// The address of `other` in this Node's vector. Inserts it on first use.
   fi_addr_t peer(const Node& other);
