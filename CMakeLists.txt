@@ -57,10 +57,12 @@ find_package(Threads REQUIRED)
 pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric>=1.17)
 
 add_subdirectory(prov)
+add_subdirectory(man)
 
 if(NOT WEFT_PLUGIN_ONLY)
   enable_testing()
   add_subdirectory(tools)
   add_subdirectory(bench)
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
