@@ -54,8 +54,10 @@ class RingWriter {
 
   /// Whether there is room for an entry with `size` bytes behind its link word.
   [[nodiscard]] bool has_room(std::size_t size, Urgency urgency) noexcept {
-    const Position end = position_after(position_, size) + (urgency == Urgency::reply ? 0 : kReplyBytes);
-    return end <= consumed_ + kRingBytes || end <= refresh() + kRingBytes;
+    const Position end = position_after(position_, size);
+    if (end <= limit(urgency)) return true;
+    refresh();
+    return end <= limit(urgency);
   }
 
   /// Needs has_room(), and a body of at most kMaxRingBody.
@@ -113,7 +115,15 @@ class RingWriter {
   [[nodiscard]] bool corrupt() const noexcept { return corrupt_; }
 
  private:
-  static constexpr std::size_t kReplyBytes = kReplyLines * kLine;
+  /// How far entries may reach.
+  [[nodiscard]] Position limit(Urgency urgency) const noexcept {
+    constexpr std::size_t kReserve = kReplyLines * kLine;
+    // Small entries never use the end of the ring, so it does not count towards the reserve.
+    constexpr std::size_t kUnusedEnd = kRingBytes - kLastEntry - kLine;
+    const Position lap_ahead = consumed_ + kRingBytes;
+    if (urgency == Urgency::reply) return lap_ahead;
+    return lap_ahead - (consumed_ % kRingBytes < kReserve ? kReserve + kUnusedEnd : kReserve);
+  }
 
   [[nodiscard]] std::uint64_t* at(Position position) const noexcept {
     return &ring_->words[position % kRingBytes / kWord];
@@ -145,7 +155,7 @@ class RingWriter {
     publish(at(position_), link_word(position_, label));
     position_ = next;
     const Position last_entry = next - next % kRingBytes + kLastEntry;
-    plain_until_ = stale ? 0 : std::min(last_entry, consumed_ + kRingBytes - kReplyBytes);
+    plain_until_ = stale ? 0 : std::min(last_entry, limit(Urgency::ordinary));
   }
 
   Ring* ring_;

@@ -1,6 +1,7 @@
 #include "sockets.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -141,10 +142,12 @@ Descriptor listen_as(ProcessId self) {
 }
 
 Call accept_call(const Descriptor& listener, ProcessId self) noexcept try {
+  // Asked first, because with no descriptor to spare accept4 fails even if nobody is calling.
+  if (pollfd calls{listener.get(), POLLIN, 0}; poll(&calls, 1, 0) == 0) return {Call::Outcome::nobody};
   Name caller;
   const std::lock_guard no_fork(process_lock());
   const int socket = accept4(listener.get(), caller.get(), &caller.size, kSocketFlags);
-  if (socket < 0) return {errno == EAGAIN ? Call::Outcome::nobody : Call::Outcome::later};
+  if (socket < 0) return {Call::Outcome::later};
   return identify({socket, "accept4"}, caller.partner_of(self));
 } catch (const std::exception&) {
   return {Call::Outcome::later};
