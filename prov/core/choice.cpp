@@ -1,0 +1,150 @@
+#include "choice.hpp"
+
+#include <netinet/in.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/identity.hpp"
+#include "base/text.hpp"
+#include "wire.hpp"
+
+namespace weft::core {
+namespace {
+
+/// Flags that libfabric's own layered providers give fi_getinfo: to leave layered providers out, and to see
+/// those that FI_PROVIDER hides.
+constexpr std::uint64_t kUnlayeredOnly = std::uint64_t{1} << 59;
+constexpr std::uint64_t kHiddenToo = std::uint64_t{1} << 60;
+
+/// Each message over TCP costs a system call, so they are large. Elsewhere buffers may be pinned, and ofi_rxm
+/// sends up to 16 KiB in one piece.
+constexpr std::size_t kTcpCapacity = (std::size_t{64} << 10) + wire::kFrameOverhead;
+constexpr std::size_t kUsualCapacity = std::size_t{16} << 10;
+constexpr std::size_t kLeastCapacity = kLeastMaxBody + wire::kFrameOverhead;
+/// Up to here, copying a message twice costs less than the two more trips of a rendezvous over TCP.
+constexpr std::size_t kTcpEagerLimit = std::size_t{128} << 10;
+constexpr std::size_t kLargestTransfer = std::size_t{1} << 30;
+constexpr std::uint64_t kReadCaps = FI_RMA | FI_READ | FI_REMOTE_READ;
+
+Info query(const std::string& provider, std::uint64_t flags) {
+  const Info hints(fi_allocinfo());
+  if (!hints || (hints->fabric_attr->prov_name = strdup(provider.c_str())) == nullptr) throw std::bad_alloc();
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+
+  for (const std::uint64_t more : {kReadCaps, std::uint64_t{0}}) {
+    hints->caps = FI_MSG | FI_SEND | FI_RECV | more;
+    fi_info* found = nullptr;
+    if (fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, flags | kHiddenToo, hints.get(), &found) == 0) {
+      return Info(found);
+    }
+  }
+  return nullptr;
+}
+
+bool names_layer(const std::string& provider, const char* layer) {
+  return strcasestr(text(";{};", provider).c_str(), text(";{};", layer).c_str()) != nullptr;
+}
+
+Info find_provider() {
+  const std::optional<std::string> named = kProviderSetting.text();
+  if (named && (names_layer(*named, identity.provider.name) || named->starts_with('^'))) {
+    kProviderSetting.reject(text("the name of a provider other than {}", identity.provider.name));
+  }
+  const std::string provider = named.value_or("tcp");
+
+  Info found = provider.find(';') == std::string::npos ? query(provider, kUnlayeredOnly) : nullptr;
+  // In libfabric 1.17, what became tcp's FI_EP_RDM is the provider net. ofi_rxm, the other way to get one,
+  // fills 64 MiB of buffers for each endpoint.
+  if (!found && !named) found = query("net", kUnlayeredOnly);
+  if (!found) found = query(provider, 0);
+  if (!found) {
+    refuse(FI_ENODATA, "provider '{}' ({}) offers no reliable, ordered messages on FI_EP_RDM here", provider,
+           kProviderSetting.variable());
+  }
+  return found;
+}
+
+/// Lower is likelier to reach other hosts. The provider's own order, fastest first, breaks ties.
+int rank(const fi_info& info) {
+  const std::string_view name = info.domain_attr->name;
+  const auto* const address = static_cast<const sockaddr_in6*>(info.src_addr);
+  const bool ipv6 = info.addr_format == FI_SOCKADDR_IN6 && address != nullptr;
+  // A link-local address holds an interface number, which means nothing on another host.
+  if (ipv6 && IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr)) return 6;
+  // Bridges for containers and guests have the same address on every host.
+  const bool bridge = name.starts_with("docker") || name.starts_with("virbr") || name.starts_with("podman");
+  return (name == "lo" ? 4 : bridge ? 2 : 0) + (ipv6 ? 1 : 0);
+}
+
+const fi_info& find_interface(const fi_info& offers) {
+  const std::optional<std::string> wanted = kInterfaceSetting.text();
+  const fi_info* best = nullptr;
+  std::set<std::string_view> names;
+  for (const fi_info* offer = &offers; offer != nullptr; offer = offer->next) {
+    names.insert(offer->domain_attr->name);
+    if (wanted && *wanted != offer->domain_attr->name) continue;
+    if (best == nullptr || rank(*offer) < rank(*best)) best = offer;
+  }
+  if (best == nullptr) {
+    std::string list;
+    for (const std::string_view name : names) list += text(" {}", name);
+    kInterfaceSetting.reject(text("one that provider {} offers:{}", offers.fabric_attr->prov_name, list));
+  }
+  return *best;
+}
+
+/// Reads need keys that a stranger cannot guess, or a network that strangers are not on. They also need
+/// registrations that outlive the endpoint that serves them.
+bool can_read(const Choice& choice) {
+  if ((choice.info->caps & kReadCaps) != kReadCaps || choice.demands(FI_MR_ENDPOINT)) return false;
+  return choice.on_adapter ||
+         (!choice.demands(FI_MR_PROV_KEY) && choice.info->domain_attr->mr_key_size >= sizeof(std::uint64_t));
+}
+
+}  // namespace
+
+void check_name_size(const char* provider, std::size_t size) {
+  if (size > sizeof(Name)) {
+    refuse(FI_ENODATA, "provider {} has addresses of {} bytes, but only {} fit in one of ours", provider,
+           size, sizeof(Name));
+  }
+}
+
+Choice choose() {
+  Choice choice{.info = Info(fi_dupinfo(&find_interface(*find_provider())))};
+  if (!choice.info) throw std::bad_alloc();
+  const fi_info& info = *choice.info;
+  check_name_size(choice.provider(), info.src_addrlen);
+
+  choice.over_tcp = names_layer(choice.provider(), "tcp") || names_layer(choice.provider(), "net");
+  choice.on_adapter = info.nic != nullptr && choice.demands(FI_MR_PROV_KEY);
+  choice.prefix = (info.mode & FI_MSG_PREFIX) != 0 ? info.ep_attr->msg_prefix_size : 0;
+
+  const std::size_t largest = info.ep_attr->max_msg_size;
+  if (largest < kLeastCapacity + choice.prefix) {
+    refuse(FI_ENODATA, "provider {} carries messages of {} bytes, but we need {}", choice.provider(), largest,
+           kLeastCapacity + choice.prefix);
+  }
+  const bool layered = std::strchr(choice.provider(), ';') != nullptr;
+  choice.capacity =
+      std::min(choice.over_tcp && !layered ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
+
+  if (can_read(choice)) {
+    choice.traits = {.level = Level::bulk,
+                     .eager_limit = choice.over_tcp ? kTcpEagerLimit : kUsualCapacity,
+                     .max_transfer = std::min(largest, kLargestTransfer)};
+  }
+  return choice;
+}
+
+}  // namespace weft::core

@@ -1,0 +1,198 @@
+// Making channels, driving the provider, and reporting to the framework.
+#include "exchange.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace weft::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Some milliseconds of spinning: far longer than an answer takes.
+constexpr unsigned kQuietPollsUntilIdle = 8192;
+
+}  // namespace
+
+bool Conversation::send(Head head, Bytes body, Urgency urgency) noexcept {
+  return exchange.send(*this, head, body, urgency);
+}
+bool Conversation::start(Transfer& transfer) noexcept { return exchange.start(*this, transfer); }
+void Conversation::close() noexcept { exchange.close(*this); }
+
+Exchange::Exchange(Domain& domain, const LinkContext& context)
+    : domain_(domain),
+      host_(context.host),
+      control_(context.control),
+      timeout_(context.peer_timeout),
+      sweep_period_(timeout_ == 0ms ? 250ms : std::clamp(timeout_ / 8, 1ms, 250ms)),
+      port_(domain) {}
+
+Exchange::~Exchange() {
+  for (auto& [token, channel] : channels_) {
+    if (channel.state != State::open) continue;
+    channel.owe(wire::Kind::gone);
+    flush(channel);
+  }
+  // Some providers send only when they are driven.
+  port_.poll();
+  discard(reports_);
+}
+
+Conversation& Exchange::make_channel(const Address& peer, std::uint64_t token) {
+  // A socket address begins with its family, and the provider takes only its own.
+  if (domain_.choice.over_tcp &&
+      std::memcmp(peer.network.data(), port_.name().data(), sizeof(sa_family_t)) != 0) {
+    refuse(FI_EADDRNOTAVAIL, "the peer's address is not of the family of ours, {}; see {} and {}",
+           port_.describe(port_.name()), kProviderSetting.variable(), kInterfaceSetting.variable());
+  }
+  const Port::Route route = port_.add_route(peer.network);
+  try {
+    Conversation& channel = channels_.try_emplace(token, *this, peer, token, ++last_serial_).first->second;
+    by_peer_.emplace(peer.id, &channel);
+    channel.route = route;
+    channel.max_body = domain_.choice.capacity - wire::kFrameOverhead;
+    port_.replenish(channels_.size());
+    stir();
+    return channel;
+  } catch (...) {
+    channels_.erase(token);
+    port_.drop_route(route);
+    throw;
+  }
+}
+
+Channel& Exchange::connect(const Address& peer) {
+  const std::lock_guard guard(domain_.mutex);
+  Conversation& channel = make_channel(peer, random_id());
+  channel.owe(wire::Kind::hello);
+  flush(channel);
+  return channel;
+}
+
+void Exchange::stir() noexcept {
+  quiet_polls_ = 0;
+  pace_.store(Pace::busy, std::memory_order_relaxed);
+}
+
+bool Exchange::take_completions(Frames frames) noexcept {
+  const std::span<const Completion> completions = port_.poll();
+  for (const Completion& completion : completions) {
+    Operation* const operation = completion.operation;
+    if (operation == nullptr) continue;
+    if (operation->role == Item::Role::receive) {
+      on_received(static_cast<Buffer&>(*operation), completion.size, frames);
+    } else if (operation->role == Item::Role::send) {
+      on_sent(static_cast<Buffer&>(*operation), completion.error);
+    } else {
+      on_read(static_cast<Read&>(*operation), completion.error);
+    }
+  }
+  return !completions.empty();
+}
+
+bool Exchange::drive(Frames frames) noexcept {
+  bool eventful = take_completions(frames);
+  if (!blocked_.empty()) retry_blocked();
+  if (!ending_.empty()) {
+    finish_endings();
+    eventful = true;
+  }
+  if (eventful && !channels_.empty()) {
+    news_ = true;
+    stir();
+  }
+  return eventful;
+}
+
+void Exchange::poll() noexcept {
+  std::unique_lock guard(domain_.mutex);
+  if (pace() == Pace::busy) polled_ = true;
+  // Serving a read takes the provider's time but brings no completion.
+  if (!drive(Frames::lent) && reports_.empty() && ++quiet_polls_ >= kQuietPollsUntilIdle &&
+      !domain_.serves_reads()) {
+    pace_.store(channels_.empty() ? Pace::no_channels : Pace::idle, std::memory_order_relaxed);
+  }
+  news_ = false;
+  if (reports_.empty()) return;
+
+  // What is queued is bounded by the channels' credit.
+  Items batch;
+  batch.swap(reports_);
+  guard.unlock();
+  for (Item& item : batch) report(item);
+  guard.lock();
+  while (!batch.empty()) retire(pop(batch));
+}
+
+void Exchange::report(Item& item) noexcept {
+  Conversation& channel = *item.channel;
+  switch (item.role) {
+    case Item::Role::receive:
+    case Item::Role::copy:
+      if (channel.given_up) {
+        item.frame = {};
+      } else {
+        host_.on_frame(channel, item.frame);
+      }
+      break;
+    case Item::Role::read:
+      host_.on_transfer(channel, static_cast<Read&>(item).transfer, static_cast<Read&>(item).error);
+      break;
+    case Item::Role::accepted:
+      host_.on_accepted(channel, channel.peer);
+      break;
+    case Item::Role::ready:
+      if (!channel.given_up) host_.on_ready(channel);
+      break;
+    case Item::Role::closed:
+      host_.on_closed(channel, channel.closure);
+      break;
+    case Item::Role::send:
+      break;
+  }
+}
+
+void Exchange::retire(Item& item) noexcept {
+  Conversation& channel = *item.channel;
+  // A frame that was dropped earns no credit, because credit tells the peer what was delivered.
+  if (!item.frame.empty()) {
+    channel.inflow.consume(item.frame.size());
+    if (channel.inflow.owes_credit() && channel.live()) {
+      channel.owe(wire::Kind::status);
+      flush(channel);
+    }
+  }
+  if (item.role == Item::Role::receive) {
+    port_.recycle(static_cast<Buffer&>(item));
+  } else if (item.role == Item::Role::copy) {
+    delete &static_cast<Copy&>(item);
+  } else if (item.role == Item::Role::read) {
+    delete &static_cast<Read&>(item);
+  } else if (item.role == Item::Role::closed) {
+    channel.state = State::forgotten;
+  }
+}
+
+bool Exchange::drained() noexcept {
+  // A completed send may still be in a socket that closing would reset, so only the peer's word counts.
+  const std::lock_guard guard(domain_.mutex);
+  bool all_arrived = true;
+  for (auto& [token, channel] : channels_) {
+    if (!channel.live() || channel.outflow.all_arrived()) continue;
+    all_arrived = false;
+    if (channel.state == State::open && channel.unsent.empty() &&
+        !std::exchange(channel.vigil.draining, true)) {
+      channel.owe(wire::Kind::ping);
+      flush(channel);
+      stir();
+    }
+  }
+  return all_arrived;
+}
+
+}  // namespace weft::core

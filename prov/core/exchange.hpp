@@ -1,0 +1,119 @@
+// The link's protocol: channels over the provider's messages. Either the caller or the control thread drives
+// it. Both queue what the framework must hear, and only poll() reports it.
+#pragma once
+
+#include <atomic>
+#include <unordered_map>
+
+#include "conversation.hpp"
+
+namespace weft::core {
+
+class Exchange {
+ public:
+  /// How much attention the caller should pay.
+  enum class Pace : std::uint8_t { no_channels, idle, busy };
+
+  Exchange(Domain& domain, const LinkContext& context);
+  ~Exchange();
+
+  // These take the domain's mutex.
+
+  Channel& connect(const Address& peer);
+  bool send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
+  bool start(Conversation& channel, Transfer& transfer) noexcept;
+  void close(Conversation& channel) noexcept;
+  void poll() noexcept;
+  bool drained() noexcept;
+
+  /// Relaxed, because the state that it hints at is read under the mutex.
+  [[nodiscard]] Pace pace() const noexcept { return pace_.load(std::memory_order_relaxed); }
+  [[nodiscard]] Conversation::Duration sweep_period() const noexcept { return sweep_period_; }
+
+  // These need it held.
+
+  void set_address(const Address& self) noexcept { self_ = self; }
+  [[nodiscard]] Port& port() noexcept { return port_; }
+  /// Drives the provider outside poll(). Returns whether anything happened.
+  bool drive() noexcept { return drive(Frames::copied); }
+  /// Looks after every channel's deadlines. To be called once in each sweep_period().
+  void sweep() noexcept;
+  /// Whether poll() has something to report, or "full" may have cleared since it last ran.
+  [[nodiscard]] bool has_news() const noexcept { return news_; }
+  /// Whether something waits for the provider to take it, which no descriptor announces.
+  [[nodiscard]] bool blocked() const noexcept { return !blocked_.empty() || !ending_.empty(); }
+  /// Whether a busy caller has polled since this was last asked.
+  bool take_polled() noexcept { return std::exchange(polled_, false); }
+
+ private:
+  using State = Conversation::State;
+  /// Whether a frame may be reported straight from its receive buffer.
+  enum class Frames : std::uint8_t { lent, copied };
+  enum class Outlook : std::uint8_t { peer_gone, peer_may_live };
+
+  // exchange.cpp
+  Conversation& make_channel(const Address& peer, std::uint64_t token);
+  bool drive(Frames frames) noexcept;
+  bool take_completions(Frames frames) noexcept;
+  void stir() noexcept;
+  void report(Item& item) noexcept;
+  void retire(Item& item) noexcept;
+
+  // sending.cpp
+  void flush(Conversation& channel) noexcept;
+  bool flush_owed(Conversation& channel);
+  bool flush_frames(Conversation& channel) noexcept;
+  std::size_t write_payload(Conversation& channel, wire::Kind kind, std::byte* payload);
+  bool post(Conversation& channel, Buffer& buffer, wire::Kind kind) noexcept;
+  void retry_blocked() noexcept;
+  void on_sent(Buffer& buffer, int error) noexcept;
+
+  // receiving.cpp
+  void on_received(Buffer& buffer, std::size_t size, Frames frames) noexcept;
+  void on_unknown_token(const wire::Message& message);
+  void on_frame(Conversation& channel, const wire::Message& message, Buffer* lendable);
+  void on_notice(Conversation& channel, const wire::Message& message);
+  void on_welcome(Conversation& channel, const wire::Welcome& terms);
+  void become_open(Conversation& channel) noexcept;
+
+  // reading.cpp
+  bool flush_reads(Conversation& channel);
+  void on_read(Read& read, int error) noexcept;
+  void on_lane(Conversation& channel, const wire::Lane& lane);
+  void replace_lane() noexcept;
+
+  // closing.cpp
+  void end(Conversation& channel, int error, std::string_view what, Outlook outlook) noexcept;
+  void end_for(Conversation& channel, const std::exception& failure) noexcept;
+  void finish_endings() noexcept;
+  void finish(Conversation& channel) noexcept;
+  void watch_over(Conversation& channel) noexcept;
+  void probe(Conversation& channel) noexcept;
+  void destroy(Conversation& channel) noexcept;
+
+  Domain& domain_;
+  LinkHost& host_;
+  Control& control_;
+  const Conversation::Duration timeout_;
+  const Conversation::Duration sweep_period_;
+  Address self_;
+
+  std::atomic<Pace> pace_ = Pace::no_channels;
+  unsigned quiet_polls_ = 0;
+  bool polled_ = false;
+  bool news_ = false;
+  bool replacing_lane_ = false;
+  std::uint64_t last_serial_ = 0;
+
+  std::unordered_map<std::uint64_t, Conversation> channels_;
+  std::unordered_multimap<EndpointId, Conversation*> by_peer_;
+  Items reports_;
+  /// Openings that wait for the closures in `ending_`.
+  Items accepting_;
+  Conversations blocked_;
+  Conversations ending_;
+  /// Last, so that the provider lets go of reads before they are freed.
+  Port port_;
+};
+
+}  // namespace weft::core

@@ -1,0 +1,206 @@
+#include "port.hpp"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace weft::core {
+namespace {
+
+constexpr std::size_t kMostSpares = 128;
+
+Operation* operation_of(void* context) noexcept {
+  return static_cast<Operation::Context*>(context)->operation;
+}
+
+}  // namespace
+
+Port::Port(Domain& domain)
+    : domain_(domain),
+      choice_(domain.choice),
+      inject_size_(choice_.prefix == 0 ? choice_.info->tx_attr->inject_size : 0) {
+  open_queue();
+  fi_av_attr attributes{.type = choice_.info->domain_attr->av_type};
+  fid_av* addresses = nullptr;
+  domain_.check(fi_av_open(domain_.get(), &attributes, &addresses, nullptr), "fi_av_open");
+  addresses_.reset(addresses);
+  endpoint_ = open_endpoint(name_);
+  // Here, unlike later, a failure to register can be reported.
+  give_back(make_buffer());
+  replenish(0);
+}
+
+void Port::open_queue() {
+  fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+  fid_cq* queue = nullptr;
+  // fi_info does not say which wait objects a provider has.
+  const bool waitable = fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0;
+  if (!waitable) {
+    attributes.wait_obj = FI_WAIT_NONE;
+    domain_.check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
+  }
+  queue_.reset(queue);
+  if (waitable) domain_.check(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
+}
+
+Fid<fid_ep> Port::open_endpoint(Name& name) {
+  fid_ep* opened = nullptr;
+  domain_.check(fi_endpoint(domain_.get(), choice_.info.get(), &opened, nullptr), "fi_endpoint");
+  Fid<fid_ep> endpoint(opened);
+  domain_.check(fi_ep_bind(opened, &addresses_->fid, 0), "fi_ep_bind");
+  domain_.check(fi_ep_bind(opened, &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  domain_.check(fi_enable(opened), "fi_enable");
+
+  name = {};
+  std::size_t size = name.size();
+  const int result = fi_getname(&opened->fid, name.data(), &size);
+  check_name_size(choice_.provider(), size);
+  domain_.check(result, "fi_getname");
+  return endpoint;
+}
+
+std::string Port::describe(const Name& name) const {
+  std::array<char, 128> words{};
+  std::size_t size = words.size() - 1;
+  fi_av_straddr(addresses_.get(), name.data(), words.data(), &size);
+  return text("{} over {} on {}", words.data(), choice_.provider(), choice_.info->domain_attr->name);
+}
+
+Port::Route Port::add_route(const Name& name) {
+  const auto [route, added] = routes_.try_emplace(name);
+  if (added) {
+    // The zero after the name ends it, if the provider takes it for a string.
+    std::array<std::byte, sizeof(Name) + 1> padded{};
+    std::copy(name.begin(), name.end(), padded.begin());
+    if (fi_av_insert(addresses_.get(), padded.data(), 1, &route->second.address, 0, nullptr) != 1) {
+      routes_.erase(route);
+      refuse(FI_EADDRNOTAVAIL, "provider {} refuses the peer's address; do both use the same {}?",
+             choice_.provider(), kProviderSetting.variable());
+    }
+  }
+  ++route->second.users;
+  return route;
+}
+
+void Port::drop_route(Route route) noexcept {
+  if (--route->second.users != 0) return;
+  fi_av_remove(addresses_.get(), &route->second.address, 1, 0);
+  routes_.erase(route);
+}
+
+Buffer& Port::make_buffer() {
+  std::list<Buffer> made(1);
+  Buffer& buffer = made.front();
+  const std::size_t size = choice_.prefix + choice_.capacity;
+  // Left unwritten, so that only the pages that messages reach take up memory.
+  buffer.storage = std::make_unique_for_overwrite<std::byte[]>(size);
+  buffer.message = buffer.storage.get() + choice_.prefix;
+  buffer.place = made.begin();
+  if (choice_.demands(FI_MR_LOCAL)) {
+    buffer.region = domain_.register_range({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size},
+                                           FI_SEND | FI_RECV);
+    if (choice_.demands(FI_MR_ENDPOINT)) {
+      domain_.check(fi_mr_bind(buffer.region.get(), &endpoint_->fid, 0), "fi_mr_bind");
+      domain_.check(fi_mr_enable(buffer.region.get()), "fi_mr_enable");
+    }
+    buffer.descriptor = fi_mr_desc(buffer.region.get());
+  }
+  buffers_.splice(buffers_.end(), made);
+  return buffer;
+}
+
+Buffer* Port::take_buffer() noexcept {
+  if (!spare_.empty()) {
+    --spares_;
+    return &static_cast<Buffer&>(pop(spare_));
+  }
+  try {
+    return &make_buffer();
+  } catch (const std::exception& error) {
+    warn("no buffer for the core link: {}", error.what());
+    return nullptr;
+  }
+}
+
+void Port::give_back(Buffer& buffer) noexcept {
+  // A registration that is bound to an endpoint cannot be closed before it.
+  if (spares_ >= kMostSpares && !choice_.demands(FI_MR_ENDPOINT)) {
+    buffers_.erase(buffer.place);
+    return;
+  }
+  buffer.role = Item::Role::send;
+  spare_.push_front(buffer);
+  ++spares_;
+}
+
+long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
+  const std::size_t size = sizeof(wire::Header) + buffer.payload_size;
+  if (may_inject && size <= inject_size_) {
+    const long result = fi_inject(endpoint_.get(), buffer.message, size, route->second.address);
+    return result == 0 ? kInjected : result;
+  }
+  return fi_send(endpoint_.get(), buffer.storage.get(), choice_.prefix + size, buffer.descriptor,
+                 route->second.address, &buffer.context);
+}
+
+void Port::replenish(std::size_t channels) noexcept {
+  receives_wanted_ = std::min(kBatch + channels, choice_.info->rx_attr->size);
+  while (receives_ < receives_wanted_) {
+    Buffer* const buffer = take_buffer();
+    if (buffer == nullptr) return;
+    const std::size_t counted = ++receives_;
+    recycle(*buffer);
+    if (receives_ != counted) return;
+  }
+}
+
+void Port::recycle(Buffer& buffer) noexcept {
+  buffer.role = Item::Role::receive;
+  if (receives_ > receives_wanted_ ||
+      fi_recv(endpoint_.get(), buffer.storage.get(), choice_.prefix + choice_.capacity, buffer.descriptor,
+              FI_ADDR_UNSPEC, &buffer.context) != 0) {
+    --receives_;
+    give_back(buffer);
+  }
+}
+
+std::span<const Completion> Port::poll() noexcept {
+  std::array<fi_cq_msg_entry, kBatch> entries;
+  long count = fi_cq_read(queue_.get(), entries.data(), entries.size());
+  for (long i = 0; i < count; ++i) {
+    completions_[i] = {operation_of(entries[i].op_context), std::min(entries[i].len, choice_.capacity), 0};
+  }
+  if (count == -FI_EAVAIL) {
+    fi_cq_err_entry entry{};
+    count = fi_cq_readerr(queue_.get(), &entry, 0);
+    // A failed inject, or a fault of a whole connection, has no context.
+    completions_[0] = {entry.op_context != nullptr ? operation_of(entry.op_context) : nullptr, 0,
+                       entry.err != 0 ? std::abs(entry.err) : FI_EIO};
+  }
+  return {completions_.data(), static_cast<std::size_t>(std::max(count, 0L))};
+}
+
+bool Port::may_sleep() noexcept {
+  fid* queue = &queue_->fid;
+  return wait_descriptor_ < 0 || fi_trywait(domain_.fabric(), &queue, 1) != -FI_EAGAIN;
+}
+
+const wire::Lane& Port::open_lane() {
+  if (!lane_endpoint_) {
+    lane_endpoint_ = open_endpoint(lane_.name);
+    ++lane_.generation;
+  }
+  return lane_;
+}
+
+long Port::read(Read& read, Route route) noexcept {
+  const Transfer& transfer = read.transfer;
+  return fi_read(lane_endpoint_.get(), transfer.local, transfer.size,
+                 Domain::descriptor_of(transfer.registration), route->second.address, transfer.remote.address,
+                 transfer.remote.key, &read.context);
+}
+
+}  // namespace weft::core

@@ -1,0 +1,96 @@
+// The provider's endpoints, queue and buffers. This is where its demands are met.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+#include <map>
+
+#include "item.hpp"
+#include "wire.hpp"
+
+namespace weft::core {
+
+struct Completion {
+  Operation* operation;
+  /// Of a received message, or more.
+  std::size_t size;
+  /// 0 or a positive FI_* value.
+  int error;
+};
+
+/// Every call needs the domain's mutex.
+class Port {
+ public:
+  static constexpr std::size_t kBatch = 16;
+  /// What send() returns when the buffer is free again and no completion follows.
+  static constexpr long kInjected = 1;
+
+  /// A peer's endpoint in the address vector.
+  struct Entry {
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    std::size_t users = 0;
+  };
+  using Route = std::map<Name, Entry>::iterator;
+
+  explicit Port(Domain& domain);
+
+  [[nodiscard]] const Name& name() const noexcept { return name_; }
+  /// For messages to people.
+  [[nodiscard]] std::string describe(const Name& name) const;
+
+  Route add_route(const Name& name);
+  void drop_route(Route route) noexcept;
+
+  /// Null if there is no memory.
+  Buffer* take_buffer() noexcept;
+  void give_back(Buffer& buffer) noexcept;
+  /// Returns 0, kInjected or a negative FI_* value.
+  long send(Buffer& buffer, Route route, bool may_inject) noexcept;
+
+  /// Keeps a receive posted for each channel and some more, because a peer that stops in the middle of a
+  /// message holds on to one.
+  void replenish(std::size_t channels) noexcept;
+  /// Takes a receive buffer back after its completion.
+  void recycle(Buffer& buffer) noexcept;
+
+  /// Drives the provider. The result is valid until the next call.
+  std::span<const Completion> poll() noexcept;
+  /// Negative if the provider has none.
+  [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
+  /// Whether that descriptor will announce the next event.
+  [[nodiscard]] bool may_sleep() noexcept;
+
+  /// Reads go from and to a second endpoint, the lane. Closing an endpoint is the one way that libfabric has
+  /// to stop a read, and this one can be closed without losing a message.
+  const wire::Lane& open_lane();
+  void close_lane() noexcept { lane_endpoint_.reset(); }
+  /// Needs an open lane. Returns 0 or a negative FI_* value.
+  long read(Read& read, Route route) noexcept;
+
+ private:
+  void open_queue();
+  Fid<fid_ep> open_endpoint(Name& name);
+  Buffer& make_buffer();
+
+  Domain& domain_;
+  const Choice& choice_;
+  std::size_t inject_size_;
+  std::size_t receives_wanted_ = 0;
+  std::size_t receives_ = 0;
+  int wait_descriptor_ = -1;
+  Name name_{};
+  wire::Lane lane_{};
+  std::map<Name, Entry> routes_;
+  std::array<Completion, kBatch> completions_{};
+
+  // The endpoints come last, so that they close before anything that they use.
+  std::list<Buffer> buffers_;
+  Items spare_;
+  std::size_t spares_ = 0;
+  Fid<fid_cq> queue_;
+  Fid<fid_av> addresses_;
+  Fid<fid_ep> endpoint_;
+  Fid<fid_ep> lane_endpoint_;
+};
+
+}  // namespace weft::core
