@@ -1,6 +1,6 @@
 #!/usr/bin/python3
-"""Runs MPI workloads on Weft, checks their results, and proves from Weft's statistics that their traffic took
-the link that FI_WEFT_LINKS names."""
+"""Runs MPI workloads on Weft, checks their results, and proves from Weft's statistics that their
+traffic took the link that FI_WEFT_LINKS names."""
 
 import argparse
 import json
@@ -30,14 +30,17 @@ class Job(NamedTuple):
     program: str
     directory: Path
 
-    def run(self, ranks: int, command: list[str], figures: tuple[str, ...], least: int, **settings: str) -> str:
+    def run(self, ranks: int, command: list[str], figures: tuple[str, ...], least: int,
+            **settings: str) -> str:
         """Returns the output. The link's `figures`, summed over all endpoints, must reach `least`."""
         statistics = self.directory / "statistics"
         statistics.touch()
         output = ""
-        with subprocess.Popen([str(MPI_RUN), self.mpi, str(ranks), *command], cwd=self.directory,
-                              env={**os.environ, "FI_WEFT_STATS": str(statistics), **settings}, text=True,
-                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
+        with subprocess.Popen(
+            [str(MPI_RUN), self.mpi, str(ranks), *command], cwd=self.directory, text=True,
+            env={**os.environ, "FI_WEFT_STATS": str(statistics), **settings},
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        ) as job:
             for line in job.stdout or ():
                 print(line, end="", flush=True)
                 output += line
@@ -84,7 +87,8 @@ def netpipe(job: Job) -> None:
 
 def hpcc(job: Job) -> None:
     # The example's matrix order also sets the size of every other test.
-    (job.directory / "hpccinf.txt").write_text(re.sub(r"(?m)^1000( +Ns)", r"400\1", HPCC_EXAMPLE.read_text()))
+    smaller = re.sub(r"(?m)^1000( +Ns)", r"400\1", HPCC_EXAMPLE.read_text())
+    (job.directory / "hpccinf.txt").write_text(smaller)
     job.run(4, ["hpcc"], MESSAGE_BYTES, 100_000_000)
     report = (job.directory / "hpccoutf.txt").read_text()
     summary = dict(re.findall(r"(?m)^(\w+)=(\S+)$", report))
@@ -102,7 +106,7 @@ WORKLOADS: dict[str, Callable[[Job], None]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mpi", help="as for scripts/mpi-run")
-    parser.add_argument("program", type=Path, help="the weft-mpi-test-* program that was built for that MPI")
+    parser.add_argument("program", type=Path, help="the weft-mpi-test-* program built for that MPI")
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
     arguments = parser.parse_args()
     if not re.fullmatch(r"\w+", os.environ.get("FI_WEFT_LINKS", "")):
