@@ -1,0 +1,32 @@
+find_package(benchmark REQUIRED)
+find_package(CLI11 REQUIRED)
+pkg_check_modules(OPEN_MPI IMPORTED_TARGET ompi-c)
+
+add_library(weft_bench_common STATIC
+  cases/catalogue.cpp
+  driver/driver.cpp driver/options.cpp driver/workers.cpp
+  worker/board.cpp worker/buffer.cpp worker/child.cpp worker/protocol.cpp worker/session.cpp)
+target_include_directories(weft_bench_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_bench_common PUBLIC Threads::Threads PRIVATE benchmark::benchmark CLI11::CLI11)
+# The driver sleeps while its workers measure, so optimising it would only slow the build.
+set_source_files_properties(driver/driver.cpp driver/options.cpp driver/workers.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(weft-bench fabric/endpoint.cpp fabric/floor.cpp fabric/main.cpp fabric/pipe_control.cpp
+  fabric/provider.cpp fabric/window.cpp)
+target_link_libraries(weft-bench PRIVATE weft_bench_common PkgConfig::FABRIC)
+
+# One program for each MPI ABI: Open MPI 5 runs what was built for 4.1, and Intel MPI what was built for MPICH.
+if(OPEN_MPI_FOUND)
+  add_executable(weft-bench-mpi mpi/main.cpp)
+  target_compile_definitions(weft-bench-mpi PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(weft-bench-mpi PRIVATE weft_bench_common PkgConfig::OPEN_MPI)
+endif()
+if(EXISTS ${WEFT_DEPS}/mpich/include/mpi.h)
+  add_executable(weft-bench-mpich mpi/main.cpp)
+  target_compile_definitions(weft-bench-mpich PRIVATE MPICH_SKIP_MPICXX)
+  target_include_directories(weft-bench-mpich SYSTEM PRIVATE ${WEFT_DEPS}/mpich/include)
+  target_link_libraries(weft-bench-mpich PRIVATE weft_bench_common ${WEFT_DEPS}/mpich/lib/libmpi.so)
+endif()
+
+include(cache.cmake OPTIONAL)
+include(matcher.cmake OPTIONAL)
