@@ -18,8 +18,16 @@ target_link_libraries(weft-bench PRIVATE weft_bench_common PkgConfig::FABRIC)
 # One program for each MPI ABI: Open MPI 5 runs what was built for 4.1, and Intel MPI what was built for MPICH.
 if(OPEN_MPI_FOUND)
   add_executable(weft-bench-mpi mpi/main.cpp)
-  target_compile_definitions(weft-bench-mpi PRIVATE OMPI_SKIP_MPICXX)
-  target_link_libraries(weft-bench-mpi PRIVATE weft_bench_common PkgConfig::OPEN_MPI)
+  add_executable(weft-bench-overhead overhead/main.cpp)
+  foreach(program weft-bench-mpi weft-bench-overhead)
+    target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX)
+    target_link_libraries(${program} PRIVATE weft_bench_common benchmark::benchmark PkgConfig::OPEN_MPI)
+  endforeach()
+
+  # Kept out of lib/, where every libfabric program that is pointed at Weft would load it.
+  add_library(nothing-fi MODULE overhead/nothing.cpp)
+  target_link_libraries(nothing-fi PRIVATE PkgConfig::FABRIC)
+  set_target_properties(nothing-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 if(EXISTS ${WEFT_DEPS}/mpich/include/mpi.h)
   add_executable(weft-bench-mpich mpi/main.cpp)

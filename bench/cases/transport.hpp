@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -39,7 +40,7 @@ concept Transport = requires(T& transport, typename T::Request& request, typenam
   transport.wait_all(requests);
   transport.send(data, size, kPayload);
   transport.receive(data, size, kPayload);
-  typename T::Vector(transport, Pieces{});
+  requires std::constructible_from<typename T::Vector, T&, Pieces>;
   transport.send(vector, kPayload);
   transport.receive(vector, kPayload);
 };
