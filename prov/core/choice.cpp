@@ -6,18 +6,18 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "base/identity.hpp"
+#include "base/stand_in.hpp"
 #include "base/text.hpp"
 #include "wire.hpp"
 
 namespace weft::core {
 namespace {
 
-/// Flags that libfabric's own layered providers give fi_getinfo: to leave layered providers out, and to see
-/// those that FI_PROVIDER hides.
+/// The flag with which libfabric's own layered providers leave each other out of fi_getinfo's answer.
 constexpr std::uint64_t kUnlayeredOnly = std::uint64_t{1} << 59;
-constexpr std::uint64_t kHiddenToo = std::uint64_t{1} << 60;
 
 /// Each message over TCP costs a system call, so they are large. Elsewhere buffers may be pinned, and ofi_rxm
 /// sends up to 16 KiB in one piece.
@@ -44,7 +44,7 @@ Info query(const std::string& provider, std::uint64_t flags) {
   for (const std::uint64_t more : {kReadCaps, std::uint64_t{0}}) {
     hints->caps = FI_MSG | FI_SEND | FI_RECV | more;
     fi_info* found = nullptr;
-    if (fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, flags | kHiddenToo, hints.get(), &found) == 0) {
+    if (fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, flags, hints.get(), &found) == 0) {
       return Info(found);
     }
   }
@@ -61,12 +61,13 @@ Info find_provider() {
     kProviderSetting.reject(text("the name of a provider other than {}", identity.provider.name));
   }
   const std::string provider = named.value_or("tcp");
+  constexpr std::uint64_t kUnlayered = kUnlayeredOnly | StandIn::kHiddenToo;
 
-  Info found = provider.find(';') == std::string::npos ? query(provider, kUnlayeredOnly) : nullptr;
+  Info found = provider.find(';') == std::string::npos ? query(provider, kUnlayered) : nullptr;
   // In libfabric 1.17, what became tcp's FI_EP_RDM is the provider net. ofi_rxm, the other way to get one,
   // fills 64 MiB of buffers for each endpoint.
-  if (!found && !named) found = query("net", kUnlayeredOnly);
-  if (!found) found = query(provider, 0);
+  if (!found && !named) found = query("net", kUnlayered);
+  if (!found) found = query(provider, StandIn::kHiddenToo);
   if (!found) {
     refuse(FI_ENODATA, "provider '{}' ({}) offers no reliable, ordered messages on FI_EP_RDM here", provider,
            kProviderSetting.variable());
@@ -111,9 +112,18 @@ bool can_read(const Choice& choice) {
          (!choice.demands(FI_MR_PROV_KEY) && choice.info->domain_attr->mr_key_size >= sizeof(std::uint64_t));
 }
 
+/// Makes the upper of two providers layer over us instead.
+void stand_in_below(Choice& choice) {
+  const std::size_t split = choice.provider.rfind(';');
+  choice.hidden = choice.provider.substr(0, split);
+  char* const name = strdup((identity.provider.name + choice.provider.substr(split)).c_str());
+  if (name == nullptr) throw std::bad_alloc();
+  std::free(std::exchange(choice.info->fabric_attr->prov_name, name));
+}
+
 }  // namespace
 
-void check_name_size(const char* provider, std::size_t size) {
+void check_name_size(const std::string& provider, std::size_t size) {
   if (size > sizeof(Name)) {
     refuse(FI_ENODATA, "provider {} has addresses of {} bytes, but only {} fit in one of ours", provider,
            size, sizeof(Name));
@@ -124,18 +134,20 @@ Choice choose() {
   Choice choice{.info = Info(fi_dupinfo(&find_interface(*find_provider())))};
   if (!choice.info) throw std::bad_alloc();
   const fi_info& info = *choice.info;
-  check_name_size(choice.provider(), info.src_addrlen);
+  choice.provider = info.fabric_attr->prov_name;
+  check_name_size(choice.provider, info.src_addrlen);
 
-  choice.over_tcp = names_layer(choice.provider(), "tcp") || names_layer(choice.provider(), "net");
+  choice.over_tcp = names_layer(choice.provider, "tcp") || names_layer(choice.provider, "net");
   choice.on_adapter = info.nic != nullptr && choice.demands(FI_MR_PROV_KEY);
   choice.prefix = (info.mode & FI_MSG_PREFIX) != 0 ? info.ep_attr->msg_prefix_size : 0;
 
   const std::size_t largest = info.ep_attr->max_msg_size;
   if (largest < kLeastCapacity + choice.prefix) {
-    refuse(FI_ENODATA, "provider {} carries messages of {} bytes, but we need {}", choice.provider(), largest,
+    refuse(FI_ENODATA, "provider {} carries messages of {} bytes, but we need {}", choice.provider, largest,
            kLeastCapacity + choice.prefix);
   }
-  const bool layered = std::strchr(choice.provider(), ';') != nullptr;
+  const bool layered = choice.provider.find(';') != std::string::npos;
+  if (layered && !query(choice.provider, 0)) stand_in_below(choice);
   choice.capacity =
       std::min(choice.over_tcp && !layered ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
 

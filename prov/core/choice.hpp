@@ -23,6 +23,10 @@ using Info = std::unique_ptr<fi_info, FreeInfo>;
 
 struct Choice {
   Info info;
+  /// Such as "tcp" or "verbs;ofi_rxm".
+  std::string provider;
+  /// Its lower layer, if that needs a StandIn.
+  std::string hidden;
   LinkTraits traits;
   /// Bytes that the provider wants before each message.
   std::size_t prefix = 0;
@@ -36,13 +40,12 @@ struct Choice {
   [[nodiscard]] bool demands(int mr_mode) const noexcept {
     return (info->domain_attr->mr_mode & mr_mode) != 0;
   }
-  [[nodiscard]] const char* provider() const noexcept { return info->fabric_attr->prov_name; }
 };
 
 /// Throws an Error: FI_EINVAL for a bad setting, FI_ENODATA if the provider is missing or will not do.
 Choice choose();
 
 /// Throws FI_ENODATA if a name of `size` bytes does not fit in an address.
-void check_name_size(const char* provider, std::size_t size);
+void check_name_size(const std::string& provider, std::size_t size);
 
 }  // namespace weft::core

@@ -180,7 +180,7 @@ LinkSurvey survey() {
     return {.state = LinkSurvey::State::usable,
             .level = choice.traits.level,
             .device = choice.info->domain_attr->name,
-            .network_type = choice.provider()};
+            .network_type = choice.provider};
   } catch (const Error& error) {
     if (error.code() == FI_EINVAL) throw;
     return {.cause = error.what()};

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/process.hpp"
+#include "base/stand_in.hpp"
 #include "base/text.hpp"
 
 namespace weft::core {
@@ -23,6 +24,7 @@ struct Domain::Region final : Registration {
 };
 
 Domain::Domain(Choice chosen) : choice(std::move(chosen)) {
+  const StandIn stand_in(choice.hidden);
   fid_fabric* fabric = nullptr;
   check(fi_fabric(choice.info->fabric_attr, &fabric, nullptr), "fi_fabric");
   fabric_.reset(fabric);
@@ -34,7 +36,7 @@ Domain::Domain(Choice chosen) : choice(std::move(chosen)) {
 void Domain::check(long result, const char* call) const {
   if (result >= 0) return;
   const int error = static_cast<int>(-result);
-  refuse(error, "{} of provider {} on {}: {}", call, choice.provider(), choice.info->domain_attr->name,
+  refuse(error, "{} of provider {} on {}: {}", call, choice.provider, choice.info->domain_attr->name,
          fi_strerror(error));
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/stand_in.hpp"
 #include "base/text.hpp"
 
 namespace weft::core {
@@ -47,6 +48,7 @@ void Port::open_queue() {
 }
 
 Fid<fid_ep> Port::open_endpoint(Name& name) {
+  const StandIn stand_in(choice_.hidden);
   fid_ep* opened = nullptr;
   domain_.check(fi_endpoint(domain_.get(), choice_.info.get(), &opened, nullptr), "fi_endpoint");
   Fid<fid_ep> endpoint(opened);
@@ -57,7 +59,7 @@ Fid<fid_ep> Port::open_endpoint(Name& name) {
   name = {};
   std::size_t size = name.size();
   const int result = fi_getname(&opened->fid, name.data(), &size);
-  check_name_size(choice_.provider(), size);
+  check_name_size(choice_.provider, size);
   domain_.check(result, "fi_getname");
   return endpoint;
 }
@@ -66,7 +68,7 @@ std::string Port::describe(const Name& name) const {
   std::array<char, 128> words{};
   std::size_t size = words.size() - 1;
   fi_av_straddr(addresses_.get(), name.data(), words.data(), &size);
-  return text("{} over {} on {}", words.data(), choice_.provider(), choice_.info->domain_attr->name);
+  return text("{} over {} on {}", words.data(), choice_.provider, choice_.info->domain_attr->name);
 }
 
 Port::Route Port::add_route(const Name& name) {
@@ -78,7 +80,7 @@ Port::Route Port::add_route(const Name& name) {
     if (fi_av_insert(addresses_.get(), padded.data(), 1, &route->second.address, 0, nullptr) != 1) {
       routes_.erase(route);
       refuse(FI_EADDRNOTAVAIL, "provider {} refuses the peer's address; do both use the same {}?",
-             choice_.provider(), kProviderSetting.variable());
+             choice_.provider, kProviderSetting.variable());
     }
   }
   ++route->second.users;
