@@ -1,0 +1,29 @@
+set(isolated ${CMAKE_CURRENT_SOURCE_DIR}/isolated)
+set(libfabric2 LD_LIBRARY_PATH=${WEFT_DEPS}/ompi5/lib)
+
+# In a directory of its own, so that only these tests load it.
+add_library(strict-fi MODULE strict_provider.cpp)
+target_link_libraries(strict-fi PRIVATE PkgConfig::FABRIC)
+set_target_properties(strict-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(with_strict FI_PROVIDER_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}:$<TARGET_FILE_DIR:strict-fi>)
+
+add_library(weft_core_rig STATIC site.cpp)
+target_link_libraries(weft_core_rig PUBLIC weft_core weft_test_support)
+
+add_executable(weft-test-core-link bad_peer_test.cpp choice_test.cpp frames_test.cpp reads_test.cpp)
+target_link_libraries(weft-test-core-link PRIVATE weft_core_rig GTest::gtest_main)
+set_target_properties(weft-test-core-link PROPERTIES UNITY_BUILD ON)
+add_dependencies(weft-test-core-link strict-fi)
+
+set(link_test ${isolated} $<TARGET_FILE:weft-test-core-link>)
+weft_add_test(core-link COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
+  ENVIRONMENT ${with_strict} LABELS sanitize threads)
+weft_add_test(core-link-libfabric2 COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
+  ENVIRONMENT ${with_strict} ${libfabric2})
+weft_add_test(core-link-strict COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*:Choice.*:Tcp*
+  ENVIRONMENT ${with_strict} FI_WEFT_CORE=strict)
+
+weft_fuzz_test(weft-fuzz-core-messages SOURCES fuzz_messages.cpp LIBRARIES weft_core_rig)
+if(WEFT_FUZZ)
+  set_tests_properties(weft-fuzz-core-messages PROPERTIES ENVIRONMENT FI_WEFT_IFACE=lo)
+endif()

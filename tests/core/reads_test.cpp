@@ -1,0 +1,140 @@
+// RMA reads over TCP, where only closing an endpoint stops the provider.
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <bit>
+#include <csignal>
+#include <cstring>
+
+#include "site.hpp"
+#include "support/child.hpp"
+
+namespace weft::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// More than sockets hold, so that a read stays under way while one side rests.
+constexpr std::size_t kLarge = 64 * MiB;
+
+Transfer read_into(Room room, RemoteSpot from) {
+  return {.local = reinterpret_cast<std::byte*>(room.data()), .size = room.size(), .remote = from};
+}
+
+int finish(Site& site, Channel& channel, Transfer& transfer) {
+  site.transfers.erase(&transfer);
+  Site::run_until([&] { return channel.start(transfer); });
+  Site::run_until([&] { return site.transfers.contains(&transfer); });
+  return site.transfers[&transfer];
+}
+
+/// Starts a process that offers a megabyte of pattern 1, and never calls its link.
+void host_source(const Line& parent) {
+  const Site site;
+  const Buffer source = pattern(MiB, 1);
+  const auto registration = site.enroll(source, {.remote_read = true});
+  parent.say(site.address);
+  parent.say(registration->remote);
+  parent.sleep();
+}
+
+TEST(TcpReads, KeysAreRandomAndAWrongOneReadsNothing) {
+  Site a, b;
+  const Buffer secret = pattern(4096, 1);
+  const auto first = b.enroll(secret, {.remote_read = true});
+  const auto second = b.enroll(secret, {.remote_read = true});
+  EXPECT_FALSE(b.link->registrar()->pins_pages());
+  EXPECT_GT(std::popcount(first->remote.key ^ second->remote.key), 8);
+
+  Channel& channel = a.reach(b.address);
+  Buffer got(secret.size());
+  Transfer right = read_into(got, first->remote);
+  ASSERT_EQ(finish(a, channel, right), 0);
+  EXPECT_BYTES(got, secret);
+
+  Buffer untouched(secret.size());
+  Transfer wrong = read_into(untouched, {first->remote.address, first->remote.key + 1});
+  EXPECT_NE(finish(a, channel, wrong), 0);
+  EXPECT_TRUE(holds_only(untouched, 0));
+}
+
+TEST(TcpReads, OneFromAStoppedPeerWritesNothingAfterClosureAndOthersGoOn) {
+  Child abandoned(host_source), kept(host_source);
+  Site a;
+  Buffer first(MiB), second(MiB);
+  Channel& closing = a.reach(abandoned.hear<Address>());
+  Channel& staying = a.reach(kept.hear<Address>());
+  Transfer lost = read_into(first, abandoned.hear<RemoteSpot>());
+  Transfer repeated = read_into(second, kept.hear<RemoteSpot>());
+  ASSERT_EQ(finish(a, closing, lost), 0);
+  ASSERT_EQ(finish(a, staying, repeated), 0);
+
+  abandoned.stop();
+  kept.stop();
+  a.transfers.clear();
+  std::fill(first.begin(), first.end(), 0);
+  std::fill(second.begin(), second.end(), 0);
+  ASSERT_TRUE(closing.start(lost) && staying.start(repeated));
+  closing.close();
+  Site::run_until([&] { return !a.endings.empty(); });
+  EXPECT_NE(a.transfers.at(&lost), 0);
+
+  abandoned.resume();
+  kept.resume();
+  Site::run_until([&] { return a.transfers.contains(&repeated); });
+  EXPECT_EQ(a.transfers[&repeated], 0);
+  EXPECT_TRUE(holds_pattern(second, 1));
+  Site::run_for(200ms);
+  EXPECT_TRUE(holds_only(first, 0));
+  EXPECT_EQ(a.endings.size(), 1U);
+}
+
+TEST(TcpReads, APeerSeesNothingThatWasWrittenAfterClosure) {
+  constexpr std::uint8_t kLater = 0xee;
+  Child reader([](const Line& parent) {
+    Site site;
+    Channel& channel = site.reach(parent.hear<Address>());
+    Buffer got(kLarge);
+    Transfer small = read_into(Room(got).first(8), parent.hear<RemoteSpot>());
+    ASSERT_EQ(finish(site, channel, small), 0);
+    parent.signal();
+    parent.await();
+    Transfer large = read_into(got, small.remote);
+    ASSERT_TRUE(channel.start(large));
+    raise(SIGSTOP);
+    Site::run_until([&] { return !site.endings.empty(); });
+    EXPECT_NE(site.transfers.at(&large), 0);
+    EXPECT_EQ(std::memchr(got.data(), kLater, got.size()), nullptr);
+  });
+  Site b, other;
+  Buffer source(kLarge, 1);
+  auto registration = b.enroll(source, {.remote_read = true});
+  reader.say(b.address);
+  reader.say(registration->remote);
+  reader.await();
+
+  const Buffer wanted = pattern(MiB, 2);
+  const auto offered = b.enroll(wanted, {.remote_read = true});
+  Buffer got(MiB);
+  Transfer bystander = read_into(got, offered->remote);
+  Channel& channel = other.reach(b.address);
+  ASSERT_EQ(finish(other, channel, bystander), 0);
+
+  reader.signal();
+  siginfo_t stopped{};
+  ASSERT_EQ(waitid(P_ALL, 0, &stopped, WSTOPPED), 0);
+  Site::run_for(100ms);
+  b.accepted.at(0)->close();
+  Site::run_until([&] { return !b.endings.empty(); });
+  registration.reset();
+  std::fill(source.begin(), source.end(), kLater);
+  reader.resume();
+  EXPECT_EQ(reader.join(), 0);
+
+  std::fill(got.begin(), got.end(), 0);
+  EXPECT_EQ(finish(other, channel, bystander), 0);
+  EXPECT_BYTES(got, wanted);
+}
+
+}  // namespace
+}  // namespace weft::test
