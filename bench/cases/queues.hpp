@@ -13,22 +13,17 @@ template <Transport T>
 class Backlog {
  public:
   Backlog(T& transport, const Case& chosen)
-      : transport_(transport),
-        kind_(chosen.kind),
-        sends_(chosen.count),
-        receives_(chosen.count),
-        sent_(chosen.count),
-        received_(chosen.count) {
-    std::iota(sent_.begin(), sent_.end(), 1);
-  }
+      : transport_(transport), kind_(chosen.kind), receives_(chosen.count), received_(chosen.count) {}
 
   [[nodiscard]] Envelope envelope(std::uint32_t entry) const {
     if (kind_ == Kind::kWildcard || kind_ == Kind::kMasks) return {.communicator = 1};
     return {.tag = kFirstFreeTag + entry};
   }
 
-  void start_send(std::uint32_t entry) {
-    transport_.start_send(sends_[entry], &sent_[entry], sizeof sent_[entry], envelope(entry));
+  /// Blocking, which relies on 8 B being sent eagerly. Open MPI takes minutes over 100,000 pending sends.
+  void send(std::uint32_t entry) {
+    const std::uint64_t number = entry + 1;
+    transport_.send(&number, sizeof number, envelope(entry));
   }
   void start_receive(std::uint32_t entry) {
     Envelope wanted = envelope(entry);
@@ -39,28 +34,25 @@ class Backlog {
     }
     transport_.start_receive(receives_[entry], &received_[entry], sizeof received_[entry], wanted);
   }
-  void wait_for_send(std::uint32_t entry) { transport_.wait(sends_[entry]); }
   void wait_for_receive(std::uint32_t entry) { transport_.wait(receives_[entry]); }
 
-  void start_all_sends() {
-    for (std::uint32_t entry = 0; entry < sends_.size(); ++entry) start_send(entry);
+  void send_all() {
+    for (std::uint32_t entry = 0; entry < receives_.size(); ++entry) send(entry);
   }
   void start_all_receives() {
     for (std::uint32_t entry = 0; entry < receives_.size(); ++entry) start_receive(entry);
   }
-  void finish_sends() { transport_.wait_all(sends_); }
-  void finish_receives() {
+  void finish_all_receives() {
     transport_.wait_all(receives_);
-    require(received_ == sent_, "a queued message reached the wrong receive");
+    for (std::uint32_t entry = 0; entry < receives_.size(); ++entry) verify(entry, entry + 1);
   }
-
   /// One at a time, since a provider may limit posted receives although each would match at once.
   void receive_all() {
     for (std::uint32_t entry = 0; entry < receives_.size(); ++entry) {
       start_receive(entry);
       wait_for_receive(entry);
+      verify(entry, entry + 1);
     }
-    finish_receives();
   }
 
   /// Checks what the entry last received, and forgets it.
@@ -71,9 +63,7 @@ class Backlog {
  private:
   T& transport_;
   Kind kind_;
-  std::vector<typename T::Request> sends_;
   std::vector<typename T::Request> receives_;
-  std::vector<std::uint64_t> sent_;
   std::vector<std::uint64_t> received_;
 };
 
@@ -83,18 +73,16 @@ void with_posted(Session& session, Backlog<T>& backlog, Measure measure) {
   backlog.start_all_receives();
   session.barrier();
   measure();
-  backlog.start_all_sends();
-  backlog.finish_sends();
-  backlog.finish_receives();
+  backlog.send_all();
+  backlog.finish_all_receives();
 }
 
 template <Transport T>
 void latency_behind_unexpected(Session& session, T& transport, Backlog<T>& backlog) {
   // Messages keep their order, so the first round trip, which is not timed, proves that all have arrived.
-  backlog.start_all_sends();
+  backlog.send_all();
   latency(session, transport, 8);
   backlog.receive_all();
-  backlog.finish_sends();
 }
 
 /// Each message matches a random one of the posted receives, which is then posted again.
@@ -151,10 +139,7 @@ void receive_in_random_order(Session& session, T& transport, Backlog<T>& backlog
   const auto replace = [&] {
     send_signal(transport);
     await_signal(transport);
-    for (const auto entry : drawn) {
-      backlog.wait_for_send(entry);
-      backlog.start_send(entry);
-    }
+    for (const auto entry : drawn) backlog.send(entry);
     return Duration{};
   };
   const auto step = [&] {
@@ -162,13 +147,9 @@ void receive_in_random_order(Session& session, T& transport, Backlog<T>& backlog
     return session.leads() ? take() : replace();
   };
 
-  if (!session.leads()) backlog.start_all_sends();
+  if (!session.leads()) backlog.send_all();
   session.measure({.operations = kWindow, .run = add_up(step)});
-  if (session.leads()) {
-    backlog.receive_all();
-  } else {
-    backlog.finish_sends();
-  }
+  if (session.leads()) backlog.receive_all();
 }
 
 /// Returns false if the case is not one of this file's.

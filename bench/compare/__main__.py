@@ -18,11 +18,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import results, tables
-from .contenders import GROUPS, Contender, Site, open_mpi_command
+from .contenders import GROUPS, ROOT, Contender, Site, open_mpi_command
 from .results import Results
 from .turns import Plan, run_group
 
-ROOT = Path(__file__).resolve().parents[2]
 SOFTROCE_CASES = r"^(latency|stream|read|write)/8$|^latency/1048576$"
 
 

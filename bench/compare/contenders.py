@@ -5,10 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Optional
 
+ROOT = Path(__file__).resolve().parents[2]
+SYSTEM_MPIRUN = Path("/usr/bin/mpirun.openmpi")
 FLOOR = "floor"
 # TCP takes long enough that these have to stand for the rest.
 TCP_CASES = (r"^(latency|stream)/(8|4096|65536|1048576)$|^(posted|wildcard|unexpected)/(1000|10000)$"
              r"|^(wake_up|read|write|startup)/8$")
+# psm3 hangs in these, where one process has several endpoints.
+PSM3_CASES = r"^(?!senders|idle_peers)"
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Contender:
 
 def _provider(site: Site, name: str, provider: str, prefix: Optional[Path] = None, **settings: str) -> Contender:
     """A libfabric provider, in the libfabric of `prefix` or else the system's."""
-    environment = dict(settings)
+    # FI_PROVIDER spares fi_getinfo the other providers. It has no semicolon, which a remote shell would act on.
+    environment = {"FI_PROVIDER": provider.replace(";", ","), **settings}
     if prefix:
         environment["LD_LIBRARY_PATH"] = str(prefix / "lib")
     command = [str(site.build / "bin/weft-bench"), "--provider", provider]
@@ -83,9 +88,10 @@ def libfabric(site: Site) -> list[Contender]:
         _floor(site),
         _weft(site, "weft", newest, ("shm", "psm3", "tcp")),
         _local(_provider(site, "shm", "shm", newest)),
-        _provider(site, "psm3", "psm3", intel, FI_PROVIDER_PATH=str(intel / "lib"), FI_PROVIDER="psm3", **psm3),
+        replace(_provider(site, "psm3", "psm3", intel, FI_PROVIDER_PATH=str(intel / "lib"), **psm3), cases=PSM3_CASES),
         replace(_weft(site, "weft-tcp", newest, ("tcp",), FI_WEFT_LINKS="core", **tcp), cases=TCP_CASES),
-        replace(_provider(site, "tcp", "tcp", newest, **tcp), cases=TCP_CASES),
+        # By default, tcp stops reading after 64 unexpected messages.
+        replace(_provider(site, "tcp", "tcp", newest, FI_TCP_MAX_SAVED="20000", **tcp), cases=TCP_CASES),
     ]
 
 
@@ -99,61 +105,64 @@ def verbs(site: Site) -> list[Contender]:
     ]
 
 
-def _mpi(site: Site, name: str, program: str, launcher: list[str], environment: dict[str, str]) -> Contender:
+def _mpi(site: Site, name: str, program: str, launcher: list[str], environment: dict[str, str],
+         needs: Path) -> Contender:
     command = [str(site.build / "bin" / program), "--launcher", shlex.join(launcher)]
-    return Contender(name, command, environment, needs=(Path(launcher[0]),))
+    return Contender(name, command, environment, needs=(needs,))
 
 
 def open_mpi_command(mpirun: Path, ranks: int, **mca: str) -> list[str]:
     options = [word for name, value in mca.items() for word in ("--mca", name, value)]
-    # The benchmark pins its ranks itself.
-    return [str(mpirun), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", str(ranks), *options]
+    return [str(mpirun), "--allow-run-as-root", "--oversubscribe", "-n", str(ranks), *options]
 
 
-def _open_mpi(site: Site, name: str, mpirun: Path, environment: dict[str, str], **mca: str) -> Contender:
-    launcher = open_mpi_command(mpirun, 2, **mca)
+def _open_mpi(site: Site, name: str, mpirun: Path, launcher: list[str], **settings: str) -> Contender:
+    if mpirun != SYSTEM_MPIRUN:
+        settings["LD_LIBRARY_PATH"] = str(mpirun.parents[1] / "lib")
     if site.second_host:
-        launcher += ["--host", f"localhost,{site.second_host}"]
-        launcher += [word for variable in environment for word in ("-x", variable)]
-    return _mpi(site, name, "weft-bench-mpi", launcher, environment)
+        exported = [word for variable in settings for word in ("-x", variable)]
+        launcher = [*launcher, "--host", f"localhost,{site.second_host}", *exported]
+    return _mpi(site, name, "weft-bench-mpi", launcher, settings, mpirun)
 
 
-def _hydra(site: Site, name: str, prefix: Path, **settings: str) -> Contender:
+def _hydra(site: Site, name: str, prefix: Path, launcher: Optional[list[str]], **settings: str) -> Contender:
+    mpiexec = prefix / "bin/mpiexec"
     hosts = ["-hosts", f"localhost,{site.second_host}", "-ppn", "1"]
     where = hosts if site.second_host else ["-launcher", "fork", "-hosts", "127.0.0.1"]
-    launcher = [str(prefix / "bin/mpiexec"), *where, "-n", "2"]
-    return _mpi(site, name, "weft-bench-mpich", launcher, {"LD_LIBRARY_PATH": str(prefix / "lib"), **settings})
+    return _mpi(site, name, "weft-bench-mpich", [*(launcher or [str(mpiexec), "-n", "2"]), *where],
+                {"LD_LIBRARY_PATH": str(prefix / "lib"), **settings}, mpiexec)
+
+
+def _weft_launcher(mpi_name: str) -> list[str]:
+    return [str(ROOT / "scripts/mpi-run"), mpi_name, "2"]
 
 
 def mpi(site: Site) -> list[Contender]:
-    ompi5, mpich, intel = site.deps / "ompi5", site.deps / "mpich", site.deps / "impi"
-    mpirun = ompi5 / "bin/mpirun"
-    library = {"LD_LIBRARY_PATH": str(ompi5 / "lib")}
-    weft = {**_weft_settings(site), "FI_PROVIDER": "weft"}
+    mpirun, mpich, intel = site.deps / "ompi5/bin/mpirun", site.deps / "mpich", site.deps / "impi"
+    weft = _weft_settings(site)
     ucx = {} if site.second_host else {"UCX_TLS": "sm,self"}
+    on_ucx = open_mpi_command(mpirun, 2, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self")
     return [
         _floor(site),
-        _on_weft(site, _open_mpi(site, "ompi5-weft", mpirun, library | weft,
-                                 pml="cm", mtl="ofi", btl="self,ofi", osc="rdma"),
+        _on_weft(site, _open_mpi(site, "ompi5-weft", mpirun, _weft_launcher("ompi5"), FI_PROVIDER="weft", **weft),
                  "ompi5-ucx", "ompi5-sm", "impi-shm"),
-        _open_mpi(site, "ompi5-ucx", mpirun, library | ucx,
-                  pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self"),
-        _local(_open_mpi(site, "ompi5-sm", mpirun, library, pml="ob1", btl="self,sm")),
-        _local(_hydra(site, "impi-shm", intel, I_MPI_ROOT=str(intel), I_MPI_FABRICS="shm", I_MPI_PIN="off")),
-        _on_weft(site, _hydra(site, "mpich-weft", mpich, MPIR_CVAR_CH4_NETMOD="ofi", MPIR_CVAR_NOLOCAL="1", **weft),
+        _open_mpi(site, "ompi5-ucx", mpirun, on_ucx, **ucx),
+        _local(_open_mpi(site, "ompi5-sm", mpirun, open_mpi_command(mpirun, 2, pml="ob1", btl="self,sm"))),
+        _local(_hydra(site, "impi-shm", intel, None, I_MPI_ROOT=str(intel), I_MPI_FABRICS="shm")),
+        _on_weft(site, _hydra(site, "mpich-weft", mpich, _weft_launcher("mpich"), FI_PROVIDER="weft", **weft),
                  "mpich-ucx", "mpich-shm"),
-        _hydra(site, "mpich-ucx", mpich, MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1", **ucx),
-        _local(_hydra(site, "mpich-shm", mpich, **ucx)),
+        _hydra(site, "mpich-ucx", mpich, None, MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1", **ucx),
+        _local(_hydra(site, "mpich-shm", mpich, None, **ucx)),
     ]
 
 
 def debian_mpi(site: Site) -> list[Contender]:
-    mpirun = Path("/usr/bin/mpirun.openmpi")
-    weft = {**_weft_settings(site), "FI_PROVIDER": "weft"}
+    mpirun = SYSTEM_MPIRUN
+    weft = _weft_settings(site)
     return [
-        _on_weft(site, _open_mpi(site, "ompi4-weft", mpirun, weft, pml="cm", mtl="ofi", btl="self", osc="pt2pt"),
+        _on_weft(site, _open_mpi(site, "ompi4-weft", mpirun, _weft_launcher("ompi4"), FI_PROVIDER="weft", **weft),
                  "ompi4-sm"),
-        _local(_open_mpi(site, "ompi4-sm", mpirun, {}, pml="ob1", btl="self,vader")),
+        _local(_open_mpi(site, "ompi4-sm", mpirun, open_mpi_command(mpirun, 2, pml="ob1", btl="self,vader"))),
     ]
 
 

@@ -104,7 +104,7 @@ void Endpoint::receive(const Vector& vector, const Envelope& envelope) {
 }
 
 void Endpoint::check_queue(ssize_t status) {
-  if (status != -FI_EAVAIL) return check(status, "fi_cq_read");
+  if (status != -FI_EAVAIL) return check(status, "reading the completion queue");
   // libfabric 2 has a longer entry than the header that this is built with.
   struct {
     fi_cq_err_entry entry;

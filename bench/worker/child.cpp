@@ -36,15 +36,23 @@ Child::Child(const std::string& launcher, const std::string& role, const std::st
 }
 
 Child::~Child() {
-  constexpr int kGraceMilliseconds = 5000;
   close(input_);
-  for (int waited = 0; waitpid(pid_, nullptr, WNOHANG) == 0; ++waited) {
-    if (waited == kGraceMilliseconds) kill(pid_, SIGKILL);
-    usleep(1000);
-  }
+  if (!ends_within(5000)) kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
   close(output_);
 }
 
-void Child::terminate() const { kill(pid_, SIGTERM); }
+void Child::terminate() const {
+  if (!ends_within(200)) kill(pid_, SIGTERM);
+}
+
+// Leaves the child unreaped, so that its id cannot pass to a stranger before a kill.
+bool Child::ends_within(int milliseconds) const {
+  for (; milliseconds > 0; --milliseconds, usleep(1000)) {
+    siginfo_t ended{};
+    if (waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) return true;
+  }
+  return false;
+}
 
 }  // namespace weft::bench

@@ -18,12 +18,14 @@ class Child {
   /// Closes its input, and kills it if it does not then end by itself.
   ~Child();
 
-  /// With SIGTERM, on which providers and MPI launchers remove their files.
+  /// Gives it a moment to end by itself, then sends SIGTERM, on which MPI launchers clean up.
   void terminate() const;
   [[nodiscard]] int input() const { return input_; }
   [[nodiscard]] int output() const { return output_; }
 
  private:
+  [[nodiscard]] bool ends_within(int milliseconds) const;
+
   pid_t pid_;
   int input_;
   int output_;
