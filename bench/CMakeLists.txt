@@ -23,11 +23,6 @@ if(OPEN_MPI_FOUND)
     target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX)
     target_link_libraries(${program} PRIVATE weft_bench_common benchmark::benchmark PkgConfig::OPEN_MPI)
   endforeach()
-
-  # Kept out of lib/, where every libfabric program that is pointed at Weft would load it.
-  add_library(nothing-fi MODULE overhead/nothing.cpp)
-  target_link_libraries(nothing-fi PRIVATE PkgConfig::FABRIC)
-  set_target_properties(nothing-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 if(EXISTS ${WEFT_DEPS}/mpich/include/mpi.h)
   add_executable(weft-bench-mpich mpi/main.cpp)
@@ -35,6 +30,14 @@ if(EXISTS ${WEFT_DEPS}/mpich/include/mpi.h)
   target_include_directories(weft-bench-mpich SYSTEM PRIVATE ${WEFT_DEPS}/mpich/include)
   target_link_libraries(weft-bench-mpich PRIVATE weft_bench_common ${WEFT_DEPS}/mpich/lib/libmpi.so)
 endif()
+
+# Kept out of lib/, where every libfabric program that is pointed at Weft would load it.
+add_library(nothing-fi MODULE overhead/nothing.cpp)
+target_link_libraries(nothing-fi PRIVATE PkgConfig::FABRIC)
+set_target_properties(nothing-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_test(NAME bench-smoke COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/smoke_test.py ${PROJECT_BINARY_DIR})
+set_tests_properties(bench-smoke PROPERTIES TIMEOUT 180 ENVIRONMENT FI_WEFT_LINKS=shm)
 
 include(cache.cmake OPTIONAL)
 include(matcher.cmake OPTIONAL)

@@ -26,8 +26,9 @@ SOFTROCE_CASES = r"^(latency|stream|read|write)/8$|^latency/1048576$"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("scripts/compare", description=__doc__,
-                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        "scripts/compare", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("groups", nargs="*", metavar="GROUP", help="default: libfabric mpi")
     add("-c", "--cases", default="", metavar="REGEX", help="such as 'latency/8$|posted'")
@@ -37,15 +38,26 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch-ms", type=float, default=2, help="default: %(default)s")
     add("--limit", type=int, default=10, metavar="SECONDS", help="cuts off one turn (default: %(default)s)")
     add("--cpus", metavar="A,B", help="default: the first two allowed")
-    add("--yield", dest="give_way", action="store_true", help="check function on a busy machine; spoils the times")
+    add(
+        "--yield",
+        dest="give_way",
+        action="store_true",
+        help="check function on a busy machine; spoils the times",
+    )
     add("--second-host", metavar="HOST", help="runs the second process there; it must have the same paths")
-    add("--launcher", metavar="WORDS", help="starts a libfabric process on the second host (default: ssh HOST)")
+    add(
+        "--launcher",
+        metavar="WORDS",
+        help="starts a libfabric process on the second host (default: ssh HOST)",
+    )
     add("--count-packets", action="store_true", help="on Soft-RoCE devices")
     add("--worst-first", action="store_true", help="sort by Weft's ratio, not by case")
     add("--plots", action=argparse.BooleanOptionalAction, help="default: unless cases are selected")
     add("--load", type=Path, metavar="JSON", help="report an earlier run instead of measuring")
     add("--build", type=Path, default=ROOT / "build", metavar="DIR")
-    add("--out", type=Path, metavar="DIR", help="for tables, JSON, plots and the log (default: BUILD/compare)")
+    add(
+        "--out", type=Path, metavar="DIR", help="for tables, JSON, plots and the log (default: BUILD/compare)"
+    )
     arguments = parser.parse_args()
 
     arguments.groups = arguments.groups or ["libfabric", "mpi"]
@@ -67,8 +79,12 @@ def parse_arguments() -> argparse.Namespace:
 def site_of(arguments: argparse.Namespace) -> Site:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     host = arguments.second_host
-    return Site(arguments.build, Path(os.environ.get("WEFT_DEPS") or cache / "weft"), host,
-                arguments.launcher or (f"ssh {host}" if host else None))
+    return Site(
+        arguments.build,
+        Path(os.environ.get("WEFT_DEPS") or cache / "weft"),
+        host,
+        arguments.launcher or (f"ssh {host}" if host else None),
+    )
 
 
 def choose(group: str, site: Site, only: str) -> list[Contender]:
@@ -88,10 +104,29 @@ def run_in_guest(arguments: argparse.Namespace, site: Site) -> Results:
     out.mkdir(exist_ok=True)
     (out / "results.json").unlink(missing_ok=True)
     # The emulator needs longer batches and more patience.
-    inside = [ROOT / "scripts/compare", "verbs", "--count-packets", "--no-plots", "--build", site.build, "--out", out,
-              "--cases", arguments.cases or SOFTROCE_CASES, "--only", arguments.only or "",
-              "--rounds", arguments.rounds, "--batches", arguments.batches, "--batch-ms", 20 * arguments.batch_ms,
-              "--limit", 6 * arguments.limit, *(["--yield"] if arguments.give_way else [])]
+    inside = [
+        ROOT / "scripts/compare",
+        "verbs",
+        "--count-packets",
+        "--no-plots",
+        "--build",
+        site.build,
+        "--out",
+        out,
+        "--cases",
+        arguments.cases or SOFTROCE_CASES,
+        "--only",
+        arguments.only or "",
+        "--rounds",
+        arguments.rounds,
+        "--batches",
+        arguments.batches,
+        "--batch-ms",
+        20 * arguments.batch_ms,
+        "--limit",
+        6 * arguments.limit,
+        *(["--yield"] if arguments.give_way else []),
+    ]
     guest = [ROOT / "scripts/softroce-run", "-t", 0, "-w", out, "-e", f"WEFT_DEPS={site.deps}"]
     subprocess.run([str(word) for word in (*guest, *inside)], stdout=subprocess.DEVNULL, check=False)
     return replace(results.load(out / "results.json")[0], group="softroce")
@@ -99,15 +134,23 @@ def run_in_guest(arguments: argparse.Namespace, site: Site) -> Results:
 
 def show_overhead(site: Site) -> None:
     prefix = site.deps / "ompi5"
-    environment = {**os.environ, "LD_LIBRARY_PATH": str(prefix / "lib"), "FI_PROVIDER": "nothing",
-                   "FI_PROVIDER_PATH": str(site.build / "bench")}
+    environment = {
+        **os.environ,
+        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "FI_PROVIDER": "nothing",
+        "FI_PROVIDER_PATH": str(site.build / "bench"),
+    }
     command = open_mpi_command(prefix / "bin/mpirun", 1, pml="cm", mtl="ofi", btl="self")
     subprocess.run([*command, site.build / "bin/weft-bench-overhead"], env=environment, check=True)
 
 
 def measure(arguments: argparse.Namespace) -> list[Results]:
     site = site_of(arguments)
-    options = [f"--batches={arguments.batches}", f"--batch-ms={arguments.batch_ms}", f"--limit={arguments.limit}"]
+    options = [
+        f"--batches={arguments.batches}",
+        f"--batch-ms={arguments.batch_ms}",
+        f"--limit={arguments.limit}",
+    ]
     options += ["--yield"] if arguments.give_way else []
     options += [f"--cpus={arguments.cpus}"] if arguments.cpus else []
     plan = Plan(arguments.cases, arguments.rounds, options, arguments.count_packets)
@@ -141,10 +184,13 @@ def main() -> int:
     if arguments.plots:
         # Only here, because matplotlib takes longer to load than one case takes to run.
         from .plots import draw_all
+
         for group in groups:
             draw_all(group, arguments.out)
     print(f"\nResults and log are in {arguments.out}", file=sys.stderr)
-    return any(group.cell(case, name).error for group in groups for case in group.cells for name in group.subjects())
+    return any(
+        group.cell(case, name).error for group in groups for case in group.cells for name in group.subjects()
+    )
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_MPIRUN = Path("/usr/bin/mpirun.openmpi")
 FLOOR = "floor"
 # TCP takes long enough that these have to stand for the rest.
-TCP_CASES = (r"^(latency|stream)/(8|4096|65536|1048576)$|^(posted|wildcard|unexpected)/(1000|10000)$"
-             r"|^(wake_up|read|write|startup)/8$")
+TCP_CASES = (
+    r"^(latency|stream)/(8|4096|65536|1048576)$|^(posted|wildcard|unexpected)/(1000|10000)$"
+    r"|^(wake_up|read|write|startup)/8$"
+)
 # psm3 hangs in these, where one process has several endpoints.
 PSM3_CASES = r"^(?!senders|idle_peers)"
 
@@ -41,9 +43,11 @@ class Contender:
         return [path for path in (Path(self.command[0]), *self.needs) if not path.exists()]
 
 
-def _provider(site: Site, name: str, provider: str, prefix: Optional[Path] = None, **settings: str) -> Contender:
+def _provider(
+    site: Site, name: str, provider: str, prefix: Optional[Path] = None, **settings: str
+) -> Contender:
     """A libfabric provider, in the libfabric of `prefix` or else the system's."""
-    # FI_PROVIDER spares fi_getinfo the other providers. It has no semicolon, which a remote shell would act on.
+    # Spares fi_getinfo the other providers. A list, since a remote shell would act on a semicolon.
     environment = {"FI_PROVIDER": provider.replace(";", ","), **settings}
     if prefix:
         environment["LD_LIBRARY_PATH"] = str(prefix / "lib")
@@ -62,7 +66,9 @@ def _weft_settings(site: Site) -> dict[str, str]:
     return {"FI_PROVIDER_PATH": str(site.build / "lib")}
 
 
-def _weft(site: Site, name: str, prefix: Optional[Path], rivals: tuple[str, ...], **settings: str) -> Contender:
+def _weft(
+    site: Site, name: str, prefix: Optional[Path], rivals: tuple[str, ...], **settings: str
+) -> Contender:
     return _on_weft(site, _provider(site, name, "weft", prefix, **_weft_settings(site), **settings), *rivals)
 
 
@@ -88,7 +94,10 @@ def libfabric(site: Site) -> list[Contender]:
         _floor(site),
         _weft(site, "weft", newest, ("shm", "psm3", "tcp")),
         _local(_provider(site, "shm", "shm", newest)),
-        replace(_provider(site, "psm3", "psm3", intel, FI_PROVIDER_PATH=str(intel / "lib"), **psm3), cases=PSM3_CASES),
+        replace(
+            _provider(site, "psm3", "psm3", intel, FI_PROVIDER_PATH=str(intel / "lib"), **psm3),
+            cases=PSM3_CASES,
+        ),
         replace(_weft(site, "weft-tcp", newest, ("tcp",), FI_WEFT_LINKS="core", **tcp), cases=TCP_CASES),
         # By default, tcp stops reading after 64 unexpected messages.
         replace(_provider(site, "tcp", "tcp", newest, FI_TCP_MAX_SAVED="20000", **tcp), cases=TCP_CASES),
@@ -105,8 +114,9 @@ def verbs(site: Site) -> list[Contender]:
     ]
 
 
-def _mpi(site: Site, name: str, program: str, launcher: list[str], environment: dict[str, str],
-         needs: Path) -> Contender:
+def _mpi(
+    site: Site, name: str, program: str, launcher: list[str], environment: dict[str, str], needs: Path
+) -> Contender:
     command = [str(site.build / "bin" / program), "--launcher", shlex.join(launcher)]
     return Contender(name, command, environment, needs=(needs,))
 
@@ -129,8 +139,14 @@ def _hydra(site: Site, name: str, prefix: Path, launcher: Optional[list[str]], *
     mpiexec = prefix / "bin/mpiexec"
     hosts = ["-hosts", f"localhost,{site.second_host}", "-ppn", "1"]
     where = hosts if site.second_host else ["-launcher", "fork", "-hosts", "127.0.0.1"]
-    return _mpi(site, name, "weft-bench-mpich", [*(launcher or [str(mpiexec), "-n", "2"]), *where],
-                {"LD_LIBRARY_PATH": str(prefix / "lib"), **settings}, mpiexec)
+    return _mpi(
+        site,
+        name,
+        "weft-bench-mpich",
+        [*(launcher or [str(mpiexec), "-n", "2"]), *where],
+        {"LD_LIBRARY_PATH": str(prefix / "lib"), **settings},
+        mpiexec,
+    )
 
 
 def _weft_launcher(mpi_name: str) -> list[str]:
@@ -141,16 +157,27 @@ def mpi(site: Site) -> list[Contender]:
     mpirun, mpich, intel = site.deps / "ompi5/bin/mpirun", site.deps / "mpich", site.deps / "impi"
     weft = _weft_settings(site)
     ucx = {} if site.second_host else {"UCX_TLS": "sm,self"}
-    on_ucx = open_mpi_command(mpirun, 2, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self")
+    on_ucx = open_mpi_command(
+        mpirun, 2, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self"
+    )
     return [
         _floor(site),
-        _on_weft(site, _open_mpi(site, "ompi5-weft", mpirun, _weft_launcher("ompi5"), FI_PROVIDER="weft", **weft),
-                 "ompi5-ucx", "ompi5-sm", "impi-shm"),
+        _on_weft(
+            site,
+            _open_mpi(site, "ompi5-weft", mpirun, _weft_launcher("ompi5"), FI_PROVIDER="weft", **weft),
+            "ompi5-ucx",
+            "ompi5-sm",
+            "impi-shm",
+        ),
         _open_mpi(site, "ompi5-ucx", mpirun, on_ucx, **ucx),
         _local(_open_mpi(site, "ompi5-sm", mpirun, open_mpi_command(mpirun, 2, pml="ob1", btl="self,sm"))),
         _local(_hydra(site, "impi-shm", intel, None, I_MPI_ROOT=str(intel), I_MPI_FABRICS="shm")),
-        _on_weft(site, _hydra(site, "mpich-weft", mpich, _weft_launcher("mpich"), FI_PROVIDER="weft", **weft),
-                 "mpich-ucx", "mpich-shm"),
+        _on_weft(
+            site,
+            _hydra(site, "mpich-weft", mpich, _weft_launcher("mpich"), FI_PROVIDER="weft", **weft),
+            "mpich-ucx",
+            "mpich-shm",
+        ),
         _hydra(site, "mpich-ucx", mpich, None, MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1", **ucx),
         _local(_hydra(site, "mpich-shm", mpich, None, **ucx)),
     ]
@@ -160,8 +187,11 @@ def debian_mpi(site: Site) -> list[Contender]:
     mpirun = SYSTEM_MPIRUN
     weft = _weft_settings(site)
     return [
-        _on_weft(site, _open_mpi(site, "ompi4-weft", mpirun, _weft_launcher("ompi4"), FI_PROVIDER="weft", **weft),
-                 "ompi4-sm"),
+        _on_weft(
+            site,
+            _open_mpi(site, "ompi4-weft", mpirun, _weft_launcher("ompi4"), FI_PROVIDER="weft", **weft),
+            "ompi4-sm",
+        ),
         _local(_open_mpi(site, "ompi4-sm", mpirun, open_mpi_command(mpirun, 2, pml="ob1", btl="self,vader"))),
     ]
 

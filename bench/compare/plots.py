@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from matplotlib import rc_context  # type: ignore[import]
-from matplotlib.figure import Figure  # type: ignore[import]
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 from .contenders import FLOOR
 from .results import Results
@@ -19,9 +19,11 @@ class Panel:
 
 
 PLOTS = {
-    "depth": [Panel("posted", "8 B behind posted receives", "entries"),
-              Panel("wildcard", "8 B behind wildcard receives", "entries"),
-              Panel("unexpected", "8 B behind unexpected messages", "entries")],
+    "depth": [
+        Panel("posted", "8 B behind posted receives", "entries"),
+        Panel("wildcard", "8 B behind wildcard receives", "entries"),
+        Panel("unexpected", "8 B behind unexpected messages", "entries"),
+    ],
     "size": [Panel("latency", "Latency", "bytes"), Panel("stream", "Stream", "bytes", bandwidth=True)],
 }
 
@@ -44,13 +46,26 @@ def _draw(results: Results, panels: list[Panel], placement: str, path: Path) -> 
         for index, (name, rivals) in enumerate(results.contenders.items()):
             if points := _points(results, panel, name, placement):
                 colour, style = ("grey", ":") if name == FLOOR else (f"C{index}", "o-")
-                legend[name], = axes.plot(*zip(*points), style, color=colour, markersize=3,
-                                          linewidth=2.6 if rivals else 1.1, zorder=3 if rivals else 2)
-        axes.set(title=panel.title, xlabel=panel.x_label, ylabel="GB/s" if panel.bandwidth else "latency, ns",
-                 xscale="log", yscale="log")
+                (legend[name],) = axes.plot(
+                    *zip(*points),
+                    style,
+                    color=colour,
+                    markersize=3,
+                    linewidth=2.6 if rivals else 1.1,
+                    zorder=3 if rivals else 2,
+                )
+        axes.set(
+            title=panel.title,
+            xlabel=panel.x_label,
+            ylabel="GB/s" if panel.bandwidth else "latency, ns",
+            xscale="log",
+            yscale="log",
+        )
         axes.grid(alpha=0.3)
     if legend:
-        row[-1].legend(legend.values(), legend.keys(), loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+        row[-1].legend(
+            legend.values(), legend.keys(), loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False
+        )
         # So that the same figures give the same file.
         with rc_context({"svg.fonttype": "none", "svg.hashsalt": "weft"}):
             figure.savefig(path, metadata={"Date": None})

@@ -37,7 +37,9 @@ class Results:
         return median(rounds) if rounds else None
 
     def cases(self, placement: str) -> list[str]:
-        return [case for case, row in self.cells.items() if any(placement in c.nanoseconds for c in row.values())]
+        return [
+            case for case, row in self.cells.items() if any(placement in c.nanoseconds for c in row.values())
+        ]
 
     def placements(self) -> list[str]:
         return [placement for placement in PLACEMENTS if self.cases(placement)]
@@ -64,6 +66,7 @@ def save(groups: list[Results], path: Path) -> None:
 def load(path: Path) -> list[Results]:
     groups = []
     for group in json.loads(path.read_text()):
-        cells = {case: {name: Cell(**cell) for name, cell in row.items()} for case, row in group["cells"].items()}
-        groups.append(Results(**{**group, "cells": cells}))
+        for row in group["cells"].values():
+            row.update({name: Cell(**cell) for name, cell in row.items()})
+        groups.append(Results(**group))
     return groups

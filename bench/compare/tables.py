@@ -9,12 +9,21 @@ from .results import Results
 
 EMPTY_QUEUES = "latency/8"
 # Families that add a burden to the case above.
-BURDENED = {"posted", "wildcard", "unexpected", "posted_random", "unexpected_random", "masks", "thread_safe",
-            "idle_peers"}
+BURDENED = {
+    "posted",
+    "wildcard",
+    "unexpected",
+    "posted_random",
+    "unexpected_random",
+    "masks",
+    "thread_safe",
+    "idle_peers",
+}
 LEGEND = """\
-Times are for one message or operation; latency is half a round trip. "NAME ratio" is the time of NAME's fastest
-rival over its own: above 1, Weft is faster. "From floor" is where Weft lies between the floor (0) and that rival
-(1). "Over empty" is Weft's time over its own in latency/8. An empty cell was not run or not seen in that placement.
+Times are for one message or operation; latency is half a round trip. "NAME ratio" is the time of NAME's
+fastest rival over its own: above 1, Weft is faster. "From floor" is where Weft lies between the floor
+(0) and that rival (1). "Over empty" is Weft's time over its own in latency/8. An empty cell was not run
+or not seen in that placement.
 """
 
 
@@ -52,8 +61,10 @@ def _position(results: Results, case: str, subject: str, placement: str) -> list
     floor = results.time(case, FLOOR, placement)
     rival = results.best_rival(case, subject, placement)
     empty = results.time(EMPTY_QUEUES, subject, placement) if case.split("/")[0] in BURDENED else None
-    return [_number((own - floor) / (rival - floor) if own and floor and rival and rival > floor else None),
-            _number(own / empty if own and empty else None)]
+    return [
+        _number((own - floor) / (rival - floor) if own and floor and rival and rival > floor else None),
+        _number(own / empty if own and empty else None),
+    ]
 
 
 def _placement_table(results: Results, placement: str, worst_first: bool) -> str:
@@ -61,13 +72,23 @@ def _placement_table(results: Results, placement: str, worst_first: bool) -> str
     cases = results.cases(placement)
     if worst_first and subjects:
         first = subjects[0]
-        cases.sort(key=lambda case: 0 if results.cell(case, first).error
-                   else results.ratio(case, first, placement) or math.inf)
-    rows = [["Case", *results.contenders, *(f"{name} ratio" for name in subjects), "From floor", "Over empty"]]
+        cases.sort(
+            key=lambda case: 0
+            if results.cell(case, first).error
+            else results.ratio(case, first, placement) or math.inf
+        )
+    rows = [
+        ["Case", *results.contenders, *(f"{name} ratio" for name in subjects), "From floor", "Over empty"]
+    ]
     for case in cases:
-        rows.append([case, *(_figure(results, case, name, placement) for name in results.contenders),
-                     *(_number(results.ratio(case, name, placement)) for name in subjects),
-                     *(_position(results, case, subjects[0], placement) if subjects else ["", ""])])
+        rows.append(
+            [
+                case,
+                *(_figure(results, case, name, placement) for name in results.contenders),
+                *(_number(results.ratio(case, name, placement)) for name in subjects),
+                *(_position(results, case, subjects[0], placement) if subjects else ["", ""]),
+            ]
+        )
     title = f"{results.group}, {placement} placement"
     if lines := results.cache_line.get(placement):
         title += f" (a cache line passes in {median(lines):.0f} ns)"
@@ -76,16 +97,24 @@ def _placement_table(results: Results, placement: str, worst_first: bool) -> str
 
 def _packet_table(results: Results) -> str:
     # The least, since a round may include setting up a connection.
-    rows = [[case, *(_number(min(results.cell(case, name).packets, default=None)) for name in results.contenders)]
-            for case in results.cells]
+    rows = [
+        [case, *(_number(min(results.cell(case, name).packets, default=None)) for name in results.contenders)]
+        for case in results.cells
+    ]
     if not any(any(row[1:]) for row in rows):
         return ""
-    return f"### {results.group}, packets for one message\n\n{_markdown([['Case', *results.contenders], *rows])}"
+    return (
+        f"### {results.group}, packets for one message\n\n{_markdown([['Case', *results.contenders], *rows])}"
+    )
 
 
 def _errors(results: Results) -> str:
-    lines = [f"- {case} on {name}: {cell.error}\n"
-             for case, row in results.cells.items() for name, cell in row.items() if cell.error]
+    lines = [
+        f"- {case} on {name}: {cell.error}\n"
+        for case, row in results.cells.items()
+        for name, cell in row.items()
+        if cell.error
+    ]
     return f"### {results.group}, not measured\n\n{''.join(lines)}" if lines else ""
 
 

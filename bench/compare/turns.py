@@ -33,12 +33,23 @@ class Driver:
     def __init__(self, contender: Contender, plan: Plan, log: IO[str], stack: ExitStack) -> None:
         self.name = contender.name
         environment = {**os.environ, **contender.environment}
-        listing = subprocess.check_output([*contender.command, "--benchmark_list_tests"], env=environment, text=True)
+        listing = subprocess.check_output(
+            [*contender.command, "--benchmark_list_tests"], env=environment, text=True
+        )
         names = ["/".join(line.split("/")[:2]) for line in listing.split()]
-        self.cases = [name for name in names if re.search(plan.cases, name) and re.search(contender.cases, name)]
-        self._process = stack.enter_context(subprocess.Popen(
-            [*contender.command, *plan.options, "--serve"], env=environment, text=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log))
+        self.cases = [
+            name for name in names if re.search(plan.cases, name) and re.search(contender.cases, name)
+        ]
+        self._process = stack.enter_context(
+            subprocess.Popen(
+                [*contender.command, *plan.options, "--serve"],
+                env=environment,
+                text=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        )
 
     def run(self, case: str) -> dict[str, Any]:
         """Returns Google Benchmark's record of the case."""
@@ -63,15 +74,21 @@ class Progress:
 
     def turn(self, round_index: int, case_index: int, what: str) -> None:
         if self._live:
-            self._show(f"round {round_index + 1}/{self._rounds}, case {case_index + 1}/{self._cases}: {what}", end="")
+            self._show(
+                f"round {round_index + 1}/{self._rounds}, case {case_index + 1}/{self._cases}: {what}", end=""
+            )
 
     def say(self, text: str) -> None:
         self._show(text, end="\n")
 
     def _show(self, text: str, end: str) -> None:
         erase = "\r\x1b[K" if self._live else ""
-        print(f"{erase}[{time.monotonic() - self._start:4.0f} s] {self._group}: {text}", end=end, file=sys.stderr,
-              flush=True)
+        print(
+            f"{erase}[{time.monotonic() - self._start:4.0f} s] {self._group}: {text}",
+            end=end,
+            file=sys.stderr,
+            flush=True,
+        )
 
 
 def packets_sent() -> int:
