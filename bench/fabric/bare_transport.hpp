@@ -2,15 +2,32 @@
 // message, and must know its size.
 #pragma once
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
 #include "cases/transport.hpp"
-#include "worker/board.hpp"
-#include "worker/protocol.hpp"
+#include "worker/session.hpp"
 
 namespace weft::bench {
+
+/// Writes past the caches, to an aligned target. Between far processors, a reader gets long runs of lines
+/// faster from memory than from the writer's cache; between near ones, slower.
+inline void copy_to_memory(std::byte* to, const std::byte* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  for (; done + sizeof(__m128i) <= size; done += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, size - done);
+}
 
 /// One writer, one reader. A slot's first line holds its number, which says that it is full.
 template <std::size_t Capacity, std::size_t Alignment, std::size_t Slots>
@@ -18,14 +35,18 @@ class BareRing {
  public:
   static constexpr std::size_t kCapacity = Capacity;
 
-  bool push(const std::byte* data, std::size_t size) {
+  bool push(const std::byte* data, std::size_t size, const Session& session) {
     if (writer_.count - writer_.known_consumed == Slots) {
       // Pairs with the release in pop(): the slot has been copied out.
       writer_.known_consumed = consumed_.load(std::memory_order_acquire);
       if (writer_.count - writer_.known_consumed == Slots) return false;
     }
     Slot& slot = slots_[writer_.count % Slots];
-    copy(slot.bytes, data, size);
+    if (Capacity >= kLongRun && size >= kLongRun && session.far()) {
+      copy_to_memory(slot.bytes, data, size);
+    } else {
+      copy(slot.bytes, data, size);
+    }
     slot.number.store(++writer_.count, std::memory_order_release);  // Pairs with the acquire in pop().
     return true;
   }
@@ -40,6 +61,8 @@ class BareRing {
   }
 
  private:
+  static constexpr std::size_t kLongRun = 2048;
+
   struct alignas(64) Slot {
     std::atomic<std::uint64_t> number;
     alignas(Alignment) std::byte bytes[Capacity];
@@ -76,10 +99,11 @@ class BareTransport {
     Pieces pieces;
   };
 
-  explicit BareTransport(Control& control) : memory_(share_memory(control, 2 * sizeof(Direction))) {
+  explicit BareTransport(Session& session)
+      : session_(session), memory_(share_memory(session.control(), 2 * sizeof(Direction))) {
     if (!memory_) throw Unsupported("the processes are on different hosts");
-    out_ = static_cast<Direction*>(memory_.get()) + control.leads();
-    in_ = static_cast<Direction*>(memory_.get()) + !control.leads();
+    out_ = static_cast<Direction*>(memory_.get()) + session.leads();
+    in_ = static_cast<Direction*>(memory_.get()) + !session.leads();
   }
 
   // Nothing moves until a wait. A window lists its receives, then its sends.
@@ -131,9 +155,9 @@ class BareTransport {
   };
 
   template <typename Ring>
-  static bool move_piece(Request& request, Ring& out, Ring& in) {
+  bool move_piece(Request& request, Ring& out, Ring& in) {
     const std::size_t size = std::min(request.left, Ring::kCapacity);
-    if (!(request.sends ? out.push(request.data, size) : in.pop(request.data, size))) {
+    if (!(request.sends ? out.push(request.data, size, session_) : in.pop(request.data, size))) {
       relax();
       return false;
     }
@@ -150,6 +174,7 @@ class BareTransport {
     return move_piece(request, out_->chunks, in_->chunks);
   }
 
+  const Session& session_;
   Mapping memory_;
   Direction* out_;
   Direction* in_;

@@ -38,7 +38,7 @@ void wake_from_semaphore(Session& session, BareTransport& transport) {
 
 void run_floor(Session& session, const Case& chosen) {
   const Stopwatch watch;
-  BareTransport transport(session.control());
+  BareTransport transport(session);
   session.keep_progressing([] {});
   if (run_message_case(session, transport, chosen)) return;
   switch (chosen.kind) {

@@ -118,6 +118,7 @@ Session::Batch Session::run_batch(const Workload& workload, std::size_t steps) {
 
   Batch batch{};
   batch.line_before = time_cache_line();
+  far_ = batch.line_before >= order_.far_nanoseconds;
   const Stopwatch watch;
   batch.counted = workload.run(steps);
   batch.taken = watch.elapsed();

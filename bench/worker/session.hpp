@@ -41,6 +41,8 @@ class Session {
   void barrier() { exchange({}); }
 
   [[nodiscard]] bool leads() const { return control_.leads(); }
+  /// As last timed.
+  [[nodiscard]] bool far() const { return far_; }
   [[nodiscard]] const Order& order() const { return order_; }
   [[nodiscard]] Control& control() { return control_; }
   [[nodiscard]] Board& board() { return board_; }
@@ -74,6 +76,7 @@ class Session {
   Board board_;
   Order order_;
   std::function<void()> progress_;
+  bool far_ = false;
   std::size_t discarded_ = 0;
   std::size_t operations_ = 0;
 };
