@@ -1,0 +1,30 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(IBNETDISC IMPORTED_TARGET libibnetdisc libibmad)
+include(CMakeDependentOption)
+cmake_dependent_option(WEFT_DISCOVERY "Let `weft fabric` scan, and read binary caches" ON IBNETDISC_FOUND OFF)
+
+# The model, the text formats and the diff: nothing here needs InfiniBand's libraries.
+add_library(weft_fabric STATIC
+  fabric/diff.cpp fabric/dot.cpp fabric/formats.cpp fabric/model.cpp fabric/names.cpp fabric/rate.cpp
+  fabric/scanner.cpp fabric/snapshot_reader.cpp fabric/snapshot_writer.cpp fabric/summary.cpp
+  fabric/topology_reader.cpp fabric/topology_writer.cpp files.cpp)
+target_include_directories(weft_fabric PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_fabric PUBLIC weft_framework)
+
+add_library(weft_commands OBJECT main.cpp json.cpp fabric/command.cpp)
+target_compile_definitions(weft_commands PRIVATE WEFT_TOOL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(weft_commands PUBLIC weft_fabric PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Optimising CLI11 takes longer than it could ever save.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(weft_tool)
+set_target_properties(weft_tool PROPERTIES OUTPUT_NAME weft)
+target_link_libraries(weft_tool PRIVATE weft_commands)
+if(WEFT_DISCOVERY)
+  target_sources(weft_tool PRIVATE fabric/discovery_ibnetdisc.cpp)
+  target_link_libraries(weft_tool PRIVATE PkgConfig::IBNETDISC)
+else()
+  target_sources(weft_tool PRIVATE fabric/discovery_absent.cpp)
+endif()
+install(TARGETS weft_tool)

@@ -1,0 +1,27 @@
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+add_library(weft_tool_samples INTERFACE)
+target_compile_definitions(weft_tool_samples INTERFACE WEFT_TOOL_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(weft_tool_samples INTERFACE weft_fabric)
+
+add_executable(weft-fabric-test diff_test.cpp formats_test.cpp)
+target_link_libraries(weft-fabric-test PRIVATE weft_tool_samples GTest::gtest_main)
+weft_add_test(tool.fabric COMMAND weft-fabric-test LABELS sanitize)
+
+weft_fuzz_test(fuzz_fabric SOURCES fuzz_fabric.cpp LIBRARIES weft_tool_samples CORPUS data)
+
+# add_program_test(NAME PROGRAM SCRIPT [LABELS label...])
+function(add_program_test name program script)
+  weft_add_test(${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}
+    ENVIRONMENT WEFT=$<TARGET_FILE:${program}> ${ARGN})
+endfunction()
+
+# The program as it is built on a host without InfiniBand's libraries.
+add_executable(weft-without-discovery ${PROJECT_SOURCE_DIR}/tools/fabric/discovery_absent.cpp)
+target_link_libraries(weft-without-discovery PRIVATE weft_commands)
+add_program_test(tool.fabric_command weft-without-discovery fabric_command_test.py LABELS sanitize)
+
+# The simulator is reached through a preloaded library, which the sanitizers do not allow.
+if(WEFT_DISCOVERY AND NOT WEFT_SANITIZE)
+  add_program_test(tool.simulated_fabric weft_tool simulated_fabric_test.py)
+endif()

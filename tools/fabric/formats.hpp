@@ -1,0 +1,22 @@
+// Tells the formats apart by their contents.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "fabric/model.hpp"
+
+namespace weft::fabric {
+
+/// Drops a byte-order mark, and converts to UTF-8 if that says UTF-16.
+std::string decode_text(std::string_view source, std::string bytes);
+
+/// Reads a snapshot or ibnetdiscover's output.
+Fabric read_text(std::string_view source, std::string_view contents);
+
+bool is_binary_cache(std::string_view bytes) noexcept;
+/// Throws if ibnetdiscover's cache is cut off or inconsistent. libibnetdisc would give no cause, or trust a
+/// port number that lies outside its node.
+void check_binary_cache(std::string_view source, std::string_view bytes);
+
+}  // namespace weft::fabric

@@ -1,0 +1,15 @@
+// What --json prints, for every command. The manual documents each shape.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fabric/summary.hpp"
+
+namespace weft {
+
+std::string to_json(const fabric::Fabric& fabric, const fabric::Names& names);
+std::string to_json(const fabric::Diff& diff, const std::vector<fabric::Event>& events,
+                    const fabric::Names& names);
+
+}  // namespace weft
