@@ -16,15 +16,24 @@ class FabricCommand(ProgramTest):
 
         old = self.directory / "old"
         old.write_text(old.read_text().replace("0x0002c90300000b00", "0x0002c90300000f00"))
-        output = self.weft("fabric", "--load-cache", SMALL, "--diff", "old", "--cache", "old", status=1).stdout
-        self.assertTrue(output.endswith('\n# Summary\n# adapter replaced: "b HCA-1" (0x0002c90300000f00)'
-                                        ' by "b HCA-1" (0x0002c90300000b00)\n'), output)
+        output = self.weft(
+            "fabric", "--load-cache", SMALL, "--diff", "old", "--cache", "old", status=1
+        ).stdout
+        self.assertTrue(
+            output.endswith(
+                '\n# Summary\n# adapter replaced: "b HCA-1" (0x0002c90300000f00)'
+                ' by "b HCA-1" (0x0002c90300000b00)\n'
+            ),
+            output,
+        )
         self.assertIn("0x0002c90300000b00", old.read_text())
 
         old.write_text("")
         trouble = self.weft("fabric", "--load-cache", SMALL, "--diff", "old", status=2)
         self.assertEqual((trouble.stdout, trouble.stderr), ("", "weft: old:1: the file is empty\n"))
-        self.assertIn("missing: No such file", self.weft("fabric", "--load-cache", "missing", status=2).stderr)
+        self.assertIn(
+            "missing: No such file", self.weft("fabric", "--load-cache", "missing", status=2).stderr
+        )
         self.weft("fabric", "--no-such-flag", status=2)
 
     def test_names_apply_in_every_output(self) -> None:
@@ -43,10 +52,13 @@ class FabricCommand(ProgramTest):
         document = self.weft_json(*arguments)
         self.assertTrue(document["partial"])
         self.assertEqual(document["nodes"][2]["name"], shown)
-        self.assertEqual(document["nodes"][2]["ports"][0]["to"],
-                         {"guid": "0x0002c90200000010", "name": "left", "port": 1})
+        self.assertEqual(
+            document["nodes"][2]["ports"][0]["to"], {"guid": "0x0002c90200000010", "name": "left", "port": 1}
+        )
 
-        (self.directory / "picture").write_text(self.weft(*arguments, "--dot", "--diff", SMALL, status=1).stdout)
+        (self.directory / "picture").write_text(
+            self.weft(*arguments, "--dot", "--diff", SMALL, status=1).stdout
+        )
         drawn = ElementTree.fromstring(self.execute(["dot", "-Tsvg", "picture"]).stdout)
         self.assertIn(shown, drawn.itertext())
 
@@ -72,7 +84,9 @@ class FabricCommand(ProgramTest):
     def test_a_file_past_the_limit_is_refused(self) -> None:
         with open(self.directory / "huge", "wb") as huge:
             huge.truncate(2**30 + 1)
-        self.assertIn("huge: larger than 1073741824", self.weft("fabric", "--load-cache", "huge", status=2).stderr)
+        self.assertIn(
+            "huge: larger than 1073741824", self.weft("fabric", "--load-cache", "huge", status=2).stderr
+        )
 
 
 if __name__ == "__main__":

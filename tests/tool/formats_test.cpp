@@ -143,7 +143,8 @@ TEST(Files, LoadAsPeopleKeepThem) {
   for (const std::string& clean : {topology(), snapshot_of(topology())}) {
     const std::string spaced = edited(clean, clean == topology() ? "\t" : "  ", "       ");
     for (const std::string& kept :
-         {edited(clean, "\n", "\r\n"), "\xef\xbb\xbf" + clean, utf16(edited(clean, "\n", "\r\n")), spaced,
+         {edited(clean, "\n", "\r\n"), "\xef\xbb\xbf" + clean, edited(clean, "\n", "\r"),
+          edited(clean, "2c9", "\x1b[01;31m\x1b[K2c9\x1b[m"), utf16(edited(clean, "\n", "\r\n")), spaced,
           edited(clean, "\n", "  \n   "), clean.substr(0, clean.size() - 1),
           edited(edited(edited(clean, "2c9", "2C9"), "0x", "0X"), "0a00", "0A00"),
           "[root@head ~]# ibnetdiscover\nibwarn: [17] mad_rpc: _do_madrpc failed\n[1] 4242\n" + clean})

@@ -21,15 +21,25 @@ class ProgramTest(unittest.TestCase):
         self.addCleanup(directory.cleanup)
         self.directory = Path(directory.name)
 
-    def execute(self, command: Sequence[str | Path], status: int = 0,
-                **environment: str) -> subprocess.CompletedProcess[str]:
+    def execute(
+        self, command: Sequence[str | Path], status: int = 0, **environment: str
+    ) -> subprocess.CompletedProcess[str]:
         """Output that is not UTF-8 fails the test."""
-        result = subprocess.run(command, cwd=self.directory, env=os.environ | environment, capture_output=True,
-                                encoding="utf-8", timeout=120, check=False)
+        result = subprocess.run(
+            command,
+            cwd=self.directory,
+            env=os.environ | environment,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+            check=False,
+        )
         self.assertEqual(result.returncode, status, f"{command}\n{result.stdout}\n{result.stderr}")
         return result
 
-    def weft(self, *arguments: str | Path, status: int = 0, **environment: str) -> subprocess.CompletedProcess[str]:
+    def weft(
+        self, *arguments: str | Path, status: int = 0, **environment: str
+    ) -> subprocess.CompletedProcess[str]:
         return self.execute([WEFT, *arguments], status, **environment)
 
     def weft_json(self, *arguments: str | Path, status: int = 0, **environment: str) -> Any:

@@ -75,8 +75,14 @@ class SimulatedFabric(ProgramTest):
 
     def start(self, net: str = NET) -> None:
         (self.directory / "net").write_text(net)
-        self.simulator = subprocess.Popen(["ibsim", "-s", "net"], cwd=self.directory, stdin=subprocess.PIPE,
-                                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0)
+        self.simulator = subprocess.Popen(
+            ["ibsim", "-s", "net"],
+            cwd=self.directory,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+        )
         assert self.simulator.stdin and self.simulator.stdout
         self.console, self.replies = self.simulator.stdin, self.simulator.stdout
         self.addCleanup(self.stop)
@@ -102,7 +108,9 @@ class SimulatedFabric(ProgramTest):
             self.await_prompt()
 
     def attached(self, *command: str, status: int = 0, host: str = "a") -> subprocess.CompletedProcess[str]:
-        return self.execute(["ibsim-run", *command], status, SIM_HOST=host, OSM_CACHE_DIR=".", OSM_TMP_DIR=".")
+        return self.execute(
+            ["ibsim-run", *command], status, SIM_HOST=host, OSM_CACHE_DIR=".", OSM_TMP_DIR="."
+        )
 
     def live(self, *arguments: str, status: int = 0, host: str = "a") -> str:
         return self.attached(WEFT, "fabric", *arguments, status=status, host=host).stdout
@@ -110,23 +118,43 @@ class SimulatedFabric(ProgramTest):
     def assert_same_as_ibnetdiscover(self, keys: str) -> None:
         theirs = marked_lines(self.attached("ibnetdiscover", "--diff", "cache", "--diffcheck", keys).stdout)
         self.assertTrue(theirs, keys)
-        self.assertEqual(marked_lines(self.live("--diff", "cache", "--diffcheck", keys, status=1)), theirs, keys)
+        self.assertEqual(
+            marked_lines(self.live("--diff", "cache", "--diffcheck", keys, status=1)), theirs, keys
+        )
 
     def test_reports_what_ibnetdiscover_reports(self) -> None:
         self.start()
         self.attached("ibnetdiscover", "--cache", "cache")
-        self.sim('Unlink "left"[6]', 'Unlink "d"', 'Link "d"[1] "left"[4]', 'Unlink "e"', 'Unlink "gate"',
-                 'Baselid "b"[1] 70')
-        for keys in ("ca", "router", "sw,port", "ca,port", "ca,lid", "sw,port,lid", "sw,ca,router,port",
-                     "sw,ca,router,port,lid,nodedesc"):
+        self.sim(
+            'Unlink "left"[6]',
+            'Unlink "d"',
+            'Link "d"[1] "left"[4]',
+            'Unlink "e"',
+            'Unlink "gate"',
+            'Baselid "b"[1] 70',
+        )
+        for keys in (
+            "ca",
+            "router",
+            "sw,port",
+            "ca,port",
+            "ca,lid",
+            "sw,port,lid",
+            "sw,ca,router,port",
+            "sw,ca,router,port,lid,nodedesc",
+        ):
             self.assert_same_as_ibnetdiscover(keys)
         summary = self.live("--diff", "cache", "--diffcheck", ALL, status=1).partition("# Summary\n")[2]
-        self.assertEqual(re.sub(r" \(0x\w+\)| from \d+", "", summary).splitlines(), [
-            '# node gone: adapter "e"',
-            '# node gone: router "gate"',
-            '# cable moved: "d" port 1 from "right" port 1 to "left" port 4',
-            '# cable removed: "spine" port 2 -- "left" port 6',
-            '# LID changed: "b" port 1 to 70'])
+        self.assertEqual(
+            re.sub(r" \(0x\w+\)| from \d+", "", summary).splitlines(),
+            [
+                '# node gone: adapter "e"',
+                '# node gone: router "gate"',
+                '# cable moved: "d" port 1 from "right" port 1 to "left" port 4',
+                '# cable removed: "spine" port 2 -- "left" port 6',
+                '# LID changed: "b" port 1 to 70',
+            ],
+        )
 
         self.sim('Unlink "right"')
         for keys in ("sw", "sw,ca,router,port"):
@@ -136,12 +164,18 @@ class SimulatedFabric(ProgramTest):
         self.start()
         self.attached("ibnetdiscover", "--cache", "cache")
         self.stop()
-        self.start(NET.replace('"e"', '"renamed"').replace('"right"', '"east"')
-                   .replace('"b"[1]', '"b"[1] w=1').replace('"left"[2]', '"left"[2] w=1'))
+        self.start(
+            NET.replace('"e"', '"renamed"')
+            .replace('"right"', '"east"')
+            .replace('"b"[1]', '"b"[1] w=1')
+            .replace('"left"[2]', '"left"[2] w=1')
+        )
         for keys in ("sw,ca,nodedesc", "sw,ca,router,port,nodedesc"):
             self.assert_same_as_ibnetdiscover(keys)
-        self.assertRegex(self.live("--diff", "cache", "--diffcheck", "link", status=1),
-                         r'# Summary\n# link degraded: "b" .* from 4xSDR to 1xSDR\n$')
+        self.assertRegex(
+            self.live("--diff", "cache", "--diffcheck", "link", status=1),
+            r'# Summary\n# link degraded: "b" .* from 4xSDR to 1xSDR\n$',
+        )
 
     def test_reports_a_new_switch_lid(self) -> None:
         self.start()
@@ -153,22 +187,27 @@ class SimulatedFabric(ProgramTest):
     def test_sees_a_swap_between_two_switches_that_ibnetdiscover_misses(self) -> None:
         self.start()
         self.attached("ibnetdiscover", "--cache", "cache")
-        self.sim('Unlink "left"[5]', 'Unlink "left"[6]', 'Link "left"[5] "spine"[2]', 'Link "left"[6] "spine"[1]')
+        self.sim(
+            'Unlink "left"[5]', 'Unlink "left"[6]', 'Link "left"[5] "spine"[2]', 'Link "left"[6] "spine"[1]'
+        )
         self.assertEqual(self.attached("ibnetdiscover", "--diff", "cache").stdout, "")
         self.assertEqual(self.live("--diff", "cache", status=1).count("# cable moved"), 2)
 
     def test_every_source_gives_the_same_fabric(self) -> None:
         self.start()
         theirs = self.attached("ibnetdiscover", "--cache", "cache").stdout
-        self.assertEqual(records(self.live("--cache", "live", "-C", "ibsim0", "-P", "1", "-t", "500")),
-                         records(theirs))
+        self.assertEqual(
+            records(self.live("--cache", "live", "-C", "ibsim0", "-P", "1", "-t", "500")), records(theirs)
+        )
         self.live("--cache", "elsewhere", host="e")
         self.weft("fabric", "--load-cache", "cache", "--cache", "converted")
         for name in ("elsewhere", "converted"):
             self.assertEqual((self.directory / name).read_text(), (self.directory / "live").read_text())
 
         (self.directory / "grouped").write_text(self.attached("ibnetdiscover", "-g", "-f").stdout)
-        (self.directory / "shuffled").write_text("\n\n".join(sorted(records(theirs), key=lambda text: text[::-1])))
+        (self.directory / "shuffled").write_text(
+            "\n\n".join(sorted(records(theirs), key=lambda text: text[::-1]))
+        )
         for name in ("live", "cache", "grouped", "shuffled"):
             self.assertEqual(self.live("--diff", name, "--diffcheck", ALL), "")
         self.assertIn("cannot scan", self.attached(WEFT, "fabric", "-C", "absent0", status=2).stderr)
@@ -195,11 +234,17 @@ class SimulatedFabric(ProgramTest):
         self.attached("ibnetdiscover", "--cache", "cache")
         whole = (self.directory / "cache").read_bytes()
         first_port_number = 28 + 207 + 8
-        for damaged, cause in ((whole[:-1], "is cut off"), (whole[:100], "is cut off"), (whole + b"\0", "should end"),
-                               (whole[:first_port_number] + b"\xc8" + whole[first_port_number + 1:], "has a wrong port"),
-                               (whole[:-95] + b"\xff" * 95, "refers to a node or port")):
+        for damaged, cause in (
+            (whole[:-1], "is cut off"),
+            (whole[:100], "is cut off"),
+            (whole + b"\0", "should end"),
+            (whole[:first_port_number] + b"\xc8" + whole[first_port_number:][1:], "has a wrong port"),
+            (whole[:-95] + b"\xff" * 95, "refers to a node or port"),
+        ):
             (self.directory / "bad").write_bytes(damaged)
-            self.assertIn(f"bad: the binary cache {cause}", self.weft("fabric", "--load-cache", "bad", status=2).stderr)
+            self.assertIn(
+                f"bad: the binary cache {cause}", self.weft("fabric", "--load-cache", "bad", status=2).stderr
+            )
 
 
 if __name__ == "__main__":

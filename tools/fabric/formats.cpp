@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <cctype>
 #include <memory>
 
 #include "base/text.hpp"
@@ -44,13 +45,31 @@ std::string from_utf16(std::string_view source, std::string bytes) {
   return result;
 }
 
+/// Removes what a terminal would not show: "ESC [ parameters letter".
+void strip_colours(std::string& contents) {
+  std::size_t kept = contents.find("\x1b[");
+  if (kept == std::string::npos) return;
+  for (std::size_t at = kept; at < contents.size(); ++at) {
+    const std::size_t end = contents.compare(at, 2, "\x1b[") == 0
+                                ? contents.find_first_not_of("0123456789;?", at + 2)
+                                : std::string::npos;
+    if (end != std::string::npos && std::isalpha(static_cast<unsigned char>(contents[end])) != 0)
+      at = end;
+    else
+      contents[kept++] = contents[at];
+  }
+  contents.resize(kept);
+}
+
 }  // namespace
 
 std::string decode_text(std::string_view source, std::string bytes) {
   constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
-    return from_utf16(source, std::move(bytes));
+    bytes = from_utf16(source, std::move(bytes));
   if (bytes.starts_with(kUtf8Mark)) bytes.erase(0, kUtf8Mark.size());
+  if (bytes.find('\n') == std::string::npos) std::replace(bytes.begin(), bytes.end(), '\r', '\n');
+  strip_colours(bytes);
   return bytes;
 }
 

@@ -8,7 +8,7 @@
 
 namespace weft::fabric {
 
-/// Drops a byte-order mark, and converts to UTF-8 if that says UTF-16.
+/// Undoes what editors and terminals add: a byte-order mark, UTF-16, lone carriage returns, colour codes.
 std::string decode_text(std::string_view source, std::string bytes);
 
 /// Reads a snapshot or ibnetdiscover's output.
