@@ -18,13 +18,11 @@ target_link_libraries(weft_commands PUBLIC weft_fabric PRIVATE CLI11::CLI11 nloh
 # Optimising CLI11 takes longer than it could ever save.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(weft_tool)
-set_target_properties(weft_tool PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_tool PRIVATE weft_commands)
+add_executable(weft)
+target_link_libraries(weft PRIVATE weft_commands)
 if(WEFT_DISCOVERY)
-  target_sources(weft_tool PRIVATE fabric/discovery_ibnetdisc.cpp)
-  target_link_libraries(weft_tool PRIVATE PkgConfig::IBNETDISC)
+  target_sources(weft PRIVATE fabric/discovery_ibnetdisc.cpp)
+  target_link_libraries(weft PRIVATE PkgConfig::IBNETDISC)
 else()
-  target_sources(weft_tool PRIVATE fabric/discovery_absent.cpp)
+  target_sources(weft PRIVATE fabric/discovery_absent.cpp)
 endif()
-install(TARGETS weft_tool)

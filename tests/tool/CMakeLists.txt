@@ -23,5 +23,5 @@ add_program_test(tool.fabric_command weft-without-discovery fabric_command_test.
 
 # The simulator is reached through a preloaded library, which the sanitizers do not allow.
 if(WEFT_DISCOVERY AND NOT WEFT_SANITIZE)
-  add_program_test(tool.simulated_fabric weft_tool simulated_fabric_test.py)
+  add_program_test(tool.simulated_fabric weft simulated_fabric_test.py)
 endif()
