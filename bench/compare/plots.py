@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from .contenders import FLOOR
-from .results import Results
+from .results import PLACEMENTS, Results
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,10 @@ def _draw(results: Results, panels: list[Panel], placement: str, path: Path) -> 
 
 
 def draw_all(results: Results, directory: Path) -> None:
-    for placement in results.placements():
+    for placement in PLACEMENTS:
         for name, panels in PLOTS.items():
-            _draw(results, panels, placement, directory / f"{results.group}-{name}-{placement}.svg")
+            path = directory / f"{results.group}-{name}-{placement}.svg"
+            # An earlier run may have seen a placement that this one did not.
+            path.unlink(missing_ok=True)
+            if results.cases(placement):
+                _draw(results, panels, placement, path)

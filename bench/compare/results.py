@@ -14,7 +14,7 @@ class Cell:
     """One contender in one case. Each list has an entry for every round that saw it."""
 
     nanoseconds: dict[str, list[float]] = field(default_factory=dict)
-    packets: list[float] = field(default_factory=list)
+    packets: Optional[float] = None
     discarded_batches: int = 0
     error: str = ""
 

@@ -96,9 +96,8 @@ def _placement_table(results: Results, placement: str, worst_first: bool) -> str
 
 
 def _packet_table(results: Results) -> str:
-    # The least, since a round may include setting up a connection.
     rows = [
-        [case, *(_number(min(results.cell(case, name).packets, default=None)) for name in results.contenders)]
+        [case, *(_number(results.cell(case, name).packets) for name in results.contenders)]
         for case in results.cells
     ]
     if not any(any(row[1:]) for row in rows):

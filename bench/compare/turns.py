@@ -12,7 +12,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO, Any, Optional
+from typing import IO, Any
 
 from .contenders import FLOOR, Contender
 from .results import PLACEMENTS, Cell, Results
@@ -99,14 +99,16 @@ def packets_sent() -> int:
 
 def take_turn(driver: Driver, case: str, results: Results, count_packets: bool) -> Cell:
     cell = results.cells[case].setdefault(driver.name, Cell())
-    before: Optional[int] = packets_sent() if count_packets else None
     record = driver.run(case)
     if record.get("error_occurred"):
         # A failure in one round voids the figures of the others.
         cell = results.cells[case][driver.name] = Cell(error=record["error_message"])
         return cell
-    if before is not None and record["operations"]:
-        cell.packets.append((packets_sent() - before) / record["operations"])
+    if count_packets and cell.packets is None:
+        # In a second run, whose endpoints are already connected.
+        before = packets_sent()
+        if operations := driver.run(case).get("operations"):
+            cell.packets = (packets_sent() - before) / operations
     cell.discarded_batches += int(record["discarded"])
     for placement in PLACEMENTS:
         if nanoseconds := record.get(f"{placement}_ns"):
