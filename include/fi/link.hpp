@@ -125,6 +125,9 @@ struct LinkTraits {
   Level level = Level::frames;
   /// Messages up to this size are sent at once, in as many frames as it takes. Larger ones wait for a match.
   std::size_t eager_limit = std::size_t{64} << 10;
+  /// If frames are so cheap that cutting a message finer pays, because the receiver copies one piece out
+  /// while the sender copies the next one in: the smallest piece worth cutting.
+  std::size_t least_fragment = SIZE_MAX;
   std::size_t max_transfer = 0;
   std::size_t max_unregistered = 0;
 };

@@ -12,3 +12,5 @@ target_include_directories(weft_framework SYSTEM PUBLIC
   $<BUILD_INTERFACE:${Boost_INCLUDE_DIRS}>
   $<BUILD_INTERFACE:${fmt_headers}>)
 target_link_libraries(weft_framework PUBLIC PkgConfig::FABRIC Threads::Threads)
+set_source_files_properties(api/provider.cpp PROPERTIES COMPILE_DEFINITIONS
+  "WEFT_VERSION_MAJOR=${PROJECT_VERSION_MAJOR};WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR}")

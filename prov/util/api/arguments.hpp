@@ -1,0 +1,43 @@
+// Checks of the buffers that calls bring.
+#pragma once
+
+#include "api/boundary.hpp"
+#include "base/pieces.hpp"
+
+namespace weft::api {
+
+inline void require_buffer(const void* start, std::size_t size) {
+  if ((start == nullptr && size != 0) || size > limits::kMessageSize) [[unlikely]] {
+    refuse(FI_EINVAL, "a buffer of {} bytes at {} cannot exist", size, start);
+  }
+}
+
+template <typename Piece>
+std::span<const Piece> checked_array(const Piece* pieces, std::size_t count) {
+  if (count > limits::kPieces)
+    refuse(FI_EINVAL, "a vector has {} pieces, and the limit is {}", count, limits::kPieces);
+  if (count != 0) required(pieces, "a vector");
+  return {pieces, count};
+}
+
+inline void append_checked(Pieces& buffer, const void* start, std::size_t size) {
+  require_buffer(start, size);
+  buffer.append(start, size);
+  if (buffer.size() > limits::kMessageSize)
+    refuse(FI_EMSGSIZE, "a vector holds more than {} bytes", limits::kMessageSize);
+}
+
+inline Pieces checked_pieces(const iovec* pieces, std::size_t count) {
+  Pieces buffer;
+  for (const iovec& piece : checked_array(pieces, count))
+    append_checked(buffer, piece.iov_base, piece.iov_len);
+  return buffer;
+}
+
+inline void require_injectable(std::uint64_t flags, std::size_t size) {
+  if ((flags & FI_INJECT) != 0 && size > limits::kInjectSize) [[unlikely]] {
+    refuse(FI_EMSGSIZE, "an inject has {} bytes, and the limit is {}", size, limits::kInjectSize);
+  }
+}
+
+}  // namespace weft::api

@@ -1,0 +1,62 @@
+// Atomics always run on the target's CPU, because an adapter's are not atomic against local peers.
+#include "proto/atomic_math.hpp"
+#include "proto/remote_operation.hpp"
+
+namespace weft {
+namespace {
+
+class Atomic final : public RemoteOperation {
+ public:
+  Atomic(Connection& owner, const Order& given, fi_datatype datatype, fi_op op, std::size_t size,
+         const AtomicBuffers& buffers, const RemotePieces& remote) noexcept
+      : RemoteOperation(owner, given, remote, size,
+                        (given.flags & FI_READ) != 0 ? &buffers_.result : nullptr),
+        flags_(wire::Lead::atomic_flags(datatype, op) | ((given.flags & FI_READ) != 0 ? wire::kFetch : 0)),
+        element_size_(atomic_element_size(datatype)),
+        op_(op),
+        buffers_(buffers) {
+    copy_if_injected(buffers_.operand, operand_copy_);
+    copy_if_injected(buffers_.compare, compare_copy_);
+  }
+
+ private:
+  bool advance() override {
+    if (!send_requests(wire::Kind::atomic)) return false;
+    ++connection.lane.statistics.atomic_operations;
+    return true;
+  }
+
+  Part next_part(std::size_t offset, std::size_t most, std::uint64_t /*key*/) override {
+    Engine& engine = connection.engine;
+    const std::size_t inputs = atomic_inputs(op_);
+    // A read has no body to show its size by, so the target takes all that remains of the piece.
+    if (inputs == 0) return {most, {}, flags_};
+    const std::size_t room = std::min(connection.channel->max_body, Engine::kScratchSize) / inputs;
+    const std::size_t size = most <= room ? most : room - room % element_size_;
+    if (inputs == 1) return {size, engine.gather(buffers_.operand, offset, size), flags_};
+    buffers_.operand.read(offset, {engine.scratch.data(), size});
+    buffers_.compare.read(offset, {engine.scratch.data() + size, size});
+    return {size, {engine.scratch.data(), 2 * size}, flags_};
+  }
+
+  [[nodiscard]] bool done() const noexcept override { return requests_answered(); }
+  [[nodiscard]] bool exposes_memory() const noexcept override { return false; }
+
+  const std::uint64_t flags_;
+  const std::size_t element_size_;
+  const fi_op op_;
+  AtomicBuffers buffers_;
+  std::array<std::byte, limits::kInjectSize> operand_copy_;
+  std::array<std::byte, limits::kInjectSize> compare_copy_;
+};
+
+}  // namespace
+
+ssize_t start_atomic(Engine& engine, const Order& order, fi_datatype datatype, fi_op op, std::size_t size,
+                     const AtomicBuffers& buffers, const RemotePieces& remote) {
+  const Admission admission = admit(engine, order);
+  if (admission.connection == nullptr) return admission.result;
+  return start_task<Atomic>(*admission.connection, order, datatype, op, size, buffers, remote).submit();
+}
+
+}  // namespace weft

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <unordered_map>
+
+#include "base/block_cache.hpp"
+#include "base/descriptor.hpp"
+#include "match/posted_queue.hpp"
+#include "match/unexpected_queue.hpp"
+#include "mr/region_views.hpp"
+#include "proto/connection.hpp"
+#include "proto/operation.hpp"
+#include "proto/outlet.hpp"
+
+namespace weft {
+
+struct EngineOptions {
+  bool directed_receives = false;
+  bool reports_sources = false;
+  bool reports_unknown_sources = false;
+  std::size_t least_multi_receive = 0;
+  std::int64_t unexpected_budget = 0;
+  std::size_t max_transfer = 0;
+};
+
+struct Mailbox {
+  match::PostedQueue posted;
+  match::UnexpectedQueue unexpected;
+};
+
+/// The state that one endpoint's protocols share. One thread uses it at a time.
+struct Engine {
+  /// How often timed work is looked at, while there is any.
+  static constexpr std::chrono::milliseconds kTick{250};
+  /// Vectors with shorter runs than this are packed before they are sent.
+  static constexpr std::size_t kScratchSize = 4096;
+
+  Engine(Control& control, RegionTable& regions, const EngineOptions& chosen);
+  Engine(const Engine&) = delete;
+  /// Drops what is unfinished, without completions.
+  ~Engine();
+
+  /// Polls the links, and sends what is owed.
+  void progress() noexcept {
+    for (Link* const* link = polled.data(); *link != nullptr; ++link) (*link)->poll();
+    // The flag carries no data, so it needs no order.
+    if (needs_tending.load(std::memory_order_relaxed)) [[unlikely]]
+      tend();
+    if (!busy.empty()) flush();
+  }
+  void start_polling(Link& link) noexcept;
+
+  /// Returns false if there is work. Otherwise `alarm` or a link's descriptor will tell of the next.
+  [[nodiscard]] bool prepare_to_sleep() noexcept;
+  /// Wakes sleepers, for work that no link will announce.
+  void stir() noexcept {
+    if (armed) [[unlikely]]
+      wake();
+  }
+  /// Makes sure that a tick is coming.
+  void request_tick() noexcept;
+
+  [[nodiscard]] Mailbox& mailbox(std::uint64_t flags) noexcept {
+    return (flags & FI_TAGGED) != 0 ? tagged : untagged;
+  }
+  [[nodiscard]] std::array<Lane*, 3> lanes() noexcept { return {&local, &network, &self}; }
+
+  /// The next bytes of `buffer` in one run: at least min(size, kScratchSize) of them and at most `size`.
+  /// Valid until the next call.
+  [[nodiscard]] Bytes gather(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept;
+
+  PeerTable peers;
+  Outlet transmits;
+  Outlet receives;
+  Counters counters;
+  EngineOptions options;
+  Mailbox tagged;
+  Mailbox untagged;
+  /// Ends with null.
+  std::array<Link*, 4> polled{};
+  List<Connection, Busy> busy;
+  /// A tick is due, or a peer is mourned.
+  std::atomic<bool> needs_tending{false};
+  /// Somebody may be asleep.
+  bool armed = false;
+  /// The endpoint is closing, and takes no more frames.
+  bool closing = false;
+
+  /// All unexpected messages.
+  Credit stored;
+  std::size_t deepest_posted = 0;
+  std::size_t deepest_unexpected = 0;
+  /// Frames other than whole messages, which the lanes count: together they tell whether anything moves.
+  std::uint64_t other_frames = 0;
+  std::uint64_t ticks = 0;
+  /// Operations that count against the transmit depth.
+  std::size_t backlog = 0;
+  std::int64_t open_connections = 0;
+
+  Lane local{*this};
+  Lane network{*this};
+  Lane self{*this};
+  EndpointId id = 0;
+
+  BlockCache blocks;
+  TaskTable tasks;
+  List<Connection, Open> connections;
+  /// Messages set aside by a peek with FI_CLAIM, by its context.
+  std::unordered_map<void*, Stored*> claimed;
+  /// Cancelled operations that may yet end by themselves, oldest first.
+  List<Operation, Cancelled> cancelled;
+  bool has_awaited_peers = false;
+  bool has_mourned_peers = false;
+  RegionViews regions;
+  /// May be empty.
+  std::function<void()> on_tick;
+
+  Signal alarm;
+  alignas(64) std::array<std::byte, kScratchSize> scratch;
+
+ private:
+  void flush() noexcept;
+  void tend() noexcept;
+  void wake() noexcept;
+
+  std::atomic<bool> tick_due_{false};
+  std::atomic<bool> alarm_raised_{false};
+  bool tick_requested_ = false;
+  /// Last, so that its handler stops first.
+  std::unique_ptr<Control::Timer> timer_;
+};
+
+template <typename Type, typename... Args>
+Type& start_task(Connection& connection, Args&&... args) {
+  BlockCache& blocks = connection.engine.blocks;
+  void* const block = blocks.allocate(sizeof(Type));
+  try {
+    Type& task = *new (block) Type(connection, std::forward<Args>(args)...);
+    task.footprint = sizeof(Type);
+    return task;
+  } catch (...) {
+    blocks.release(block, sizeof(Type));
+    throw;
+  }
+}
+
+/// How much of a stream of `total` bytes one frame should carry.
+inline std::size_t fragment_size(const Connection& connection, std::size_t total) noexcept {
+  constexpr std::size_t kFragmentsToOverlap = 8;
+  const std::size_t share = (total / kFragmentsToOverlap) & ~std::size_t{63};
+  return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, share));
+}
+
+}  // namespace weft

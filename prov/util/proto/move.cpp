@@ -1,0 +1,76 @@
+#include "proto/move.hpp"
+
+namespace weft {
+namespace {
+
+class Move final : public Task, public Transfer {
+ public:
+  Move(Connection& owner, Task* parent, const Transfer& transfer, Pin pin, std::uint64_t cookie) noexcept
+      : Task(owner, Role::other), Transfer(transfer), parent_(parent), pin_(std::move(pin)), cookie_(cookie) {
+    registration = pin_.get();
+    if (kind == Kind::flush) ++connection.unfinished;
+  }
+
+  /// Goes straight to the link if nothing waits, so that it needs no further call.
+  void submit() noexcept {
+    if (connection.state < Connection::State::closing && connection.streams.empty() &&
+        connection.channel->start(*this)) {
+      return;
+    }
+    connection.streams.push_back(*this);
+    connection.schedule();
+  }
+
+  bool push() override {
+    if (!connection.channel->start(*this)) return false;
+    leave_queue();
+    return true;
+  }
+
+  void finish(int error) {
+    if (kind == Kind::flush) --connection.unfinished;
+    if (kind == Kind::write && error == 0) connection.unflushed = true;
+    const bool refused_key = error == FI_EACCES && purpose == Purpose::application && kind != Kind::flush;
+    if (error != 0 && !refused_key) connection.abandon(error, "a one-sided transfer failed");
+
+    // On a connection that is closing, every task fails together.
+    Task* const parent =
+        connection.state < Connection::State::closing && !connection.engine.closing ? parent_ : nullptr;
+    const std::uint64_t cookie = cookie_;
+    const std::size_t moved = size;
+    retire();
+    if (parent != nullptr) parent->on_moved(cookie, moved, error);
+  }
+
+ private:
+  Task* parent_;
+  Pin pin_;
+  std::uint64_t cookie_;
+};
+
+}  // namespace
+
+bool start_move(Task& parent, Transfer::Kind kind, Purpose purpose, std::span<std::byte> local,
+                RemoteSpot remote, std::uint64_t cookie) {
+  Lane& lane = parent.connection.lane;
+  Pin pin;
+  if (local.size() > lane.traits.max_unregistered) {
+    pin = lane.cache->acquire({reinterpret_cast<std::uintptr_t>(local.data()), local.size()},
+                              {.local_write = kind == Transfer::Kind::read});
+    if (!pin) return false;
+  }
+  const Transfer transfer{
+      .kind = kind, .purpose = purpose, .local = local.data(), .size = local.size(), .remote = remote};
+  start_task<Move>(parent.connection, &parent, transfer, std::move(pin), cookie).submit();
+  return true;
+}
+
+void start_flush(Connection& connection, Task* parent) {
+  const Transfer transfer{.kind = Transfer::Kind::flush, .purpose = Purpose::application};
+  start_task<Move>(connection, parent, transfer, Pin{}, 0).submit();
+  connection.unflushed = false;
+}
+
+void finish_move(Transfer& transfer, int error) { static_cast<Move&>(transfer).finish(error); }
+
+}  // namespace weft

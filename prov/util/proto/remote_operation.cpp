@@ -1,0 +1,73 @@
+#include "proto/remote_operation.hpp"
+
+#include "base/text.hpp"
+
+namespace weft {
+
+RemoteOperation::RemoteOperation(Connection& owner, const Order& given, const RemotePieces& remote,
+                                 std::size_t size, const Pieces* result) noexcept
+    : Operation(owner, kRole, given), remote_(remote), size_(size), result_(result) {}
+
+void RemoteOperation::copy_if_injected(Pieces& buffer,
+                                       std::span<std::byte, limits::kInjectSize> room) const noexcept {
+  if ((order.flags & FI_INJECT) == 0) return;
+  buffer.read(0, room.first(buffer.size()));
+  buffer = Pieces(room.data(), buffer.size());
+}
+
+bool RemoteOperation::send_requests(wire::Kind kind) {
+  const bool answered_by_bytes = result_ != nullptr && size_ != 0;
+  while (piece_ != remote_.size()) {
+    const fi_rma_iov& piece = remote_[piece_];
+    const std::size_t remaining = piece.len - piece_offset_;
+    const Part part = next_part(offset_, remaining, piece.key);
+    const bool last = part.size == remaining && piece_ + 1 == remote_.size();
+    std::uint64_t flags = part.flags;
+    if (last)
+      flags |= wire::kLast | (order.flags & FI_REMOTE_CQ_DATA) | (answered_by_bytes ? 0 : wire::kWantsAck);
+    const wire::Request request{{kind, flags, id()}, piece.key, piece.addr + piece_offset_,
+                                remaining,           offset_,   order.data};
+    if (!connection.send(request, part.body)) return false;
+
+    begin();
+    if ((flags & wire::kWantsAck) != 0) await_ack();
+    if (answered_by_bytes) missing_ += part.size;
+    offset_ += part.size;
+    piece_offset_ = part.size == remaining ? 0 : piece_offset_ + part.size;
+    if (part.size == remaining) ++piece_;
+    on_part_sent(part, request.key);
+  }
+  leave_queue();
+  return true;
+}
+
+void RemoteOperation::answered(std::size_t size) {
+  wire::require(size <= missing_, "it answers with more than was asked for");
+  missing_ -= size;
+  finish_if_done();
+}
+
+void RemoteOperation::on_chunk(std::size_t offset, Bytes bytes) {
+  wire::require(result_ != nullptr && MemoryRange{0, offset_}.covers({offset, bytes.size()}),
+                "an answer lies outside its request");
+  result_->write(offset, bytes);
+  answered(bytes.size());
+}
+
+void RemoteOperation::on_refusal(const wire::Refusal& refusal) {
+  const bool fault = refusal.error == FI_EFAULT;
+  const std::string cause =
+      fault ? text("the target's memory under key {:#x} is not mapped for this access", refusal.key)
+            : text("the target has no region with key {:#x} that allows this access to this range",
+                   refusal.key);
+  note_failure(fault ? FI_EFAULT : FI_EACCES, cause);
+  answered(refusal.unanswered);
+}
+
+void on_refusal(Connection& connection, const wire::Refusal& refusal) {
+  forget_native_key(connection, refusal.key);  // so that we ask again once the key exists
+  if (auto* const operation = connection.task<RemoteOperation>(refusal.lead.task()))
+    operation->on_refusal(refusal);
+}
+
+}  // namespace weft

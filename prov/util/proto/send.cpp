@@ -1,0 +1,167 @@
+#include "proto/send.hpp"
+
+#include "proto/outflow.hpp"
+
+namespace weft {
+namespace {
+
+class Send final : public Operation {
+ public:
+  static constexpr Role kRole = Role::send;
+
+  Send(Connection& owner, const Order& given, const Pieces& payload, std::uint64_t tag)
+      : Operation(owner, kRole, given), tag_(tag), payload_(payload) {
+    // Any other inject is copied into a frame before its call returns.
+    if ((order.flags & FI_INJECT) != 0 && (order.flags & FI_MATCH_COMPLETE) != 0) {
+      copy_ = std::make_unique<std::byte[]>(payload.size());
+      payload.read(0, {copy_.get(), payload.size()});
+      payload_ = Pieces(copy_.get(), payload.size());
+    }
+  }
+
+  void on_pull(const wire::Pull& pull) {
+    wire::require(begun() && announced_, "it pulls a message that was not announced");
+    outflow_.on_pull(pull, payload_.size());
+    if (!queued()) connection.streams.push_back(*this);
+    connection.schedule();
+  }
+
+  void on_withdrawn() {
+    wire::require(Hook<Cancelled>::is_linked() && announced_,
+                  "it withdraws a message that was not cancelled");
+    fail({FI_ECANCELED, {}});
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t ack_flag() const noexcept {
+    return (order.flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0 ? wire::kWantsAck : 0;
+  }
+
+  [[nodiscard]] wire::Message message(wire::Kind kind, std::uint64_t flags,
+                                      wire::TaskId task) const noexcept {
+    return {{kind, flags | (order.flags & wire::kMessageFlags), task}, tag_, order.data};
+  }
+
+  bool advance() override {
+    const bool pushed = !begun() ? start() : announced_ ? stream() : send_rest();
+    if (!pushed) return false;
+    leave_queue();
+    leave_backlog();
+    finish_if_done();
+    return true;
+  }
+
+  bool start() {
+    if (connection.credit.messages == 0) return false;
+    const std::size_t size = payload_.size();
+    const bool fits = size <= connection.lane.traits.eager_limit || size <= limits::kInjectSize;
+    if (!fits || byte_cost(size) > connection.credit.bytes || (order.flags & FI_MATCH_COMPLETE) != 0)
+      return announce();
+
+    const Bytes body = next_fragment();
+    const bool whole = body.size() == size;
+    if (whole
+            ? !connection.send(message(wire::Kind::message, ack_flag(), 0), body)
+            : !connection.send(wire::MessageStart{message(wire::Kind::message_start, 0, id()), size}, body)) {
+      return false;
+    }
+    begin();
+    --connection.credit.messages;
+    connection.credit.bytes -= byte_cost(size);
+    ++connection.lane.statistics.eager_messages;
+    connection.lane.statistics.eager_bytes += size;
+    sent_ = body.size();
+    return send_rest();
+  }
+
+  Bytes next_fragment() noexcept {
+    const std::size_t size = payload_.size();
+    return connection.engine.gather(payload_, sent_, std::min(size - sent_, fragment_size(connection, size)));
+  }
+
+  bool send_rest() noexcept {
+    while (sent_ != payload_.size()) {
+      const Bytes body = next_fragment();
+      const bool last = sent_ + body.size() == payload_.size();
+      if (!connection.send(wire::Plain{{wire::Kind::message_more, last ? ack_flag() : 0}}, body))
+        return false;
+      sent_ += body.size();
+    }
+    if (ack_flag() != 0) await_ack();
+    return true;
+  }
+
+  bool announce() {
+    const wire::MessageStart start{message(wire::Kind::announce, 0, id()), payload_.size()};
+    if (!connection.send(wire::Announce{start, outflow_.first_offer(connection, payload_)})) {
+      outflow_ = {};  // a send that waits should hold no pin, and may yet go eagerly
+      return false;
+    }
+    begin();
+    announced_ = true;
+    --connection.credit.messages;
+    ++connection.lane.statistics.rendezvous_messages;
+    connection.lane.statistics.rendezvous_bytes += payload_.size();
+    return true;
+  }
+
+  bool stream() {
+    if (!outflow_.push(connection, payload_)) return false;
+    // The answer to an offer proves delivery; the sending of a chunk does not.
+    const bool wants_proof = ack_flag() != 0 || (order.flags & FI_MATCH_COMPLETE) != 0;
+    if (outflow_.done() && outflow_.sent_chunks() && wants_proof && ack_number == 0) {
+      if (!connection.send(wire::Plain{{wire::Kind::nothing, wire::kWantsAck}})) return false;
+      await_ack();
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool done() const noexcept override {
+    return announced_ ? outflow_.done() : sent_ == payload_.size();
+  }
+  [[nodiscard]] bool exposes_memory() const noexcept override { return outflow_.has_offers(); }
+
+  void withdraw(bool for_good) noexcept override {
+    if (done() || (!announced_ && !for_good)) return;
+    connection.reply(wire::Plain{{wire::Kind::withdraw, for_good ? wire::kFinal : 0, id()}});
+  }
+
+  const std::uint64_t tag_;
+  std::size_t sent_ = 0;
+  bool announced_ = false;
+  Outflow outflow_;
+  std::unique_ptr<std::byte[]> copy_;
+  Pieces payload_;
+};
+
+/// Credit comes back only when we poll, which a caller that only sends never does.
+bool lacks_credit(const Peer* peer, std::size_t size) {
+  if (peer == nullptr || peer->outgoing == nullptr) return false;
+  const Connection& connection = *peer->outgoing;
+  return connection.credit.messages == 0 ||
+         (size <= connection.lane.traits.eager_limit && byte_cost(size) > connection.credit.bytes);
+}
+
+}  // namespace
+
+ssize_t send_message(Engine& engine, const Order& order, const Pieces& payload, std::uint64_t tag) {
+  const std::size_t size = payload.size();
+  if (lacks_credit(engine.peers.cached(order.destination), size)) engine.progress();
+  if (size <= Engine::kScratchSize && send_at_once(engine, order.destination, engine.gather(payload, 0, size),
+                                                   tag, order.data, order.context, order.flags)) {
+    return 0;
+  }
+  const Admission admission = admit(engine, order);
+  if (admission.connection == nullptr) return admission.result;
+  return start_task<Send>(*admission.connection, order, payload, tag).submit();
+}
+
+void on_pull(Connection& connection, const wire::Pull& pull) {
+  if (Send* const send = connection.task<Send>(pull.lead.task())) send->on_pull(pull);
+}
+
+void on_withdrawn(Connection& connection, wire::Lead lead) {
+  if (Send* const send = connection.task<Send>(lead.task())) send->on_withdrawn();
+}
+
+}  // namespace weft
