@@ -70,6 +70,7 @@ TEST_F(Atomics, InjectedOperationsKeepTheirOrderAndReportNothing) {
 
 TEST_F(Atomics, InjectFlagCopiesOperandAndComparand) {
   const Buffer large = pattern(kLarge, 1);
+  const Op receive = b.trecv({}, 1);
   const Op blocker = a.tsend(to_b, large, 1);
   std::uint64_t operand = 11;
   std::uint64_t compare = 10;
@@ -82,7 +83,7 @@ TEST_F(Atomics, InjectFlagCopiesOperandAndComparand) {
   POST(fi_compare_atomicmsg(a.ep(), &message, &compares, nullptr, 1, &results, nullptr, 1,
                             FI_INJECT | FI_FENCE));
   operand = compare = 0;
-  expect_failure(b, b.trecv({}, 1), FI_ETRUNC);
+  expect_failure(b, receive, FI_ETRUNC);
   a.done(blocker);
   a.done(message.context);
   EXPECT_EQ(result, 10U);

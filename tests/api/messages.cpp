@@ -107,9 +107,9 @@ TEST_P(Messages, InjectFlagCopiesEvenBehindABacklog) {
   Buffer data = pattern(a.info().tx_attr->inject_size, 2);
   b.paused = true;
   for (int count = 0; count < 40; ++count) send(filler);
+  b.paused = false;
   const Op sent = send(data, FI_INJECT);
   fill(data, 3);
-  b.paused = false;
   Buffer room(kMedium);
   for (int count = 0; count < 40; ++count) b.done(receive(room));
   b.done(receive(data));

@@ -77,6 +77,13 @@ TEST_F(Statistics, ClosingAppendsALineOfJsonWithTheSameFigures) {
   EXPECT_EQ(lines.peek(), EOF);
 }
 
+TEST_F(Statistics, FileThatCannotBeWrittenIsNamedInTheLog) {
+  const ScopedSetting setting("STATS", "/proc/no/such/file");
+  const Warnings warnings;
+  Node().close();
+  EXPECT_EQ(warnings.containing("/proc/no/such/file").size(), 1U);
+}
+
 TEST(Stall, IsReportedOnceWithTheOldestTagsAndAnIdleEndpointStaysSilent) {
   Node sender;
   const ScopedSetting stall("STALL", "1");
@@ -93,10 +100,8 @@ TEST(Stall, IsReportedOnceWithTheOldestTagsAndAnIdleEndpointStaysSilent) {
 
 TEST(Settings, BadValueIsRefusedAndNamed) {
   const std::vector<std::pair<std::string, std::string>> settings{
-      {"LINKS", "carrier-pigeon"},  {"PROGRESS", "sometimes"},
-      {"PEER_TIMEOUT", "soon"},     {"STALL", "-1"},
-      {"UNEXPECTED_BUDGET", "12Q"}, {"MAX_TRANSFER", "0"},
-      {"MR_MONITOR", "guess"},      {"STATS", "/proc/no/such/directory/file"}};
+      {"LINKS", "carrier-pigeon"},  {"PROGRESS", "sometimes"}, {"PEER_TIMEOUT", "soon"}, {"STALL", "-1"},
+      {"UNEXPECTED_BUDGET", "12Q"}, {"MAX_TRANSFER", "0"},     {"MR_MONITOR", "guess"}};
   for (const auto& [name, value] : settings) {
     SCOPED_TRACE(name);
     const ScopedSetting setting(name, value);
