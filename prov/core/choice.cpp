@@ -107,6 +107,8 @@ const fi_info& find_interface(const fi_info& offers) {
 /// Reads need keys that a stranger cannot guess, or a network that strangers are not on. They also need
 /// registrations that outlive the endpoint that serves them.
 bool can_read(const Choice& choice) {
+  // In libfabric 1.17 this pair crashes when a connection ends in the middle of a read.
+  if (choice.over_tcp && choice.layered()) return false;
   if ((choice.info->caps & kReadCaps) != kReadCaps || choice.demands(FI_MR_ENDPOINT)) return false;
   return choice.on_adapter ||
          (!choice.demands(FI_MR_PROV_KEY) && choice.info->domain_attr->mr_key_size >= sizeof(std::uint64_t));
@@ -146,10 +148,9 @@ Choice choose() {
     refuse(FI_ENODATA, "provider {} carries messages of {} bytes, but we need {}", choice.provider, largest,
            kLeastCapacity + choice.prefix);
   }
-  const bool layered = choice.provider.find(';') != std::string::npos;
-  if (layered && !query(choice.provider, 0)) stand_in_below(choice);
+  if (choice.layered() && !query(choice.provider, 0)) stand_in_below(choice);
   choice.capacity =
-      std::min(choice.over_tcp && !layered ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
+      std::min(choice.over_tcp && !choice.layered() ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
 
   if (can_read(choice)) {
     choice.traits = {.level = Level::bulk,

@@ -37,6 +37,7 @@ struct Choice {
   /// An adapter serves reads, so closing a registration stops those under way.
   bool on_adapter = false;
 
+  [[nodiscard]] bool layered() const noexcept { return provider.find(';') != std::string::npos; }
   [[nodiscard]] bool demands(int mr_mode) const noexcept {
     return (info->domain_attr->mr_mode & mr_mode) != 0;
   }

@@ -5,8 +5,6 @@
 // descriptor, every message would wake it. Once the caller stops, idles or sleeps, it takes over.
 #include "core_link.hpp"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 
 #include "base/descriptor.hpp"
@@ -26,39 +24,12 @@ constexpr unsigned kIdleStride = 64;
 /// Bounds the control thread's turn, because other links wait for it.
 constexpr int kRoundsPerTurn = 64;
 
-/// Readable after each new event on the provider's descriptor, while enabled. It follows edges because some
-/// providers leave their descriptor readable for good.
-class Doorbell {
- public:
-  explicit Doorbell(int watched) : watched_(watched) {}
-
-  void enable(bool wanted) noexcept {
-    if (watched_ < 0 || wanted == enabled_) return;
-    epoll_event event{.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(descriptor(), wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, watched_, &event) == 0)
-      enabled_ = wanted;
-  }
-  /// Returns whether it had rung.
-  bool clear() const noexcept {
-    epoll_event event{};
-    return enabled_ && epoll_wait(descriptor(), &event, 1, 0) > 0;
-  }
-  [[nodiscard]] bool enabled() const noexcept { return enabled_; }
-  [[nodiscard]] int descriptor() const noexcept { return set_.descriptor(); }
-
- private:
-  DescriptorSet set_;
-  int watched_;
-  bool enabled_ = false;
-};
-
 class CoreLink final : public Link {
  public:
   explicit CoreLink(const LinkContext& context)
       : control_(context.control),
         domain_(std::make_shared<Domain>(choose())),
         exchange_(std::in_place, *domain_, context),
-        doorbell_(exchange_->port().wait_descriptor()),
         timer_(control_.timer([this] { serve(); })) {}
 
   ~CoreLink() override {
@@ -75,12 +46,12 @@ class CoreLink final : public Link {
   }
 
   void write_address(std::span<std::byte> part) const override {
-    std::copy(name_.begin(), name_.end(), part.begin());
+    std::copy(port_.name().begin(), port_.name().end(), part.begin());
   }
 
   void start(const Address& self) override {
     exchange_->set_address(self);
-    watch_ = control_.watch(doorbell_.descriptor(), [this] { serve(); });
+    watch_ = control_.watch(port_.doorbell().descriptor(), [this] { serve(); });
     timer_->start(0ms);
   }
 
@@ -118,9 +89,9 @@ class CoreLink final : public Link {
  private:
   /// Drives the provider until it can be slept on. Returns whether anything happened.
   bool take_over() noexcept {
-    doorbell_.enable(true);
+    port_.listen(true);
     int round = 0;
-    while (round < kRoundsPerTurn && (exchange_->drive() || !exchange_->port().may_sleep())) ++round;
+    while (round < kRoundsPerTurn && (exchange_->drive() || !port_.may_sleep())) ++round;
     return round != 0;
   }
 
@@ -128,10 +99,10 @@ class CoreLink final : public Link {
   void serve() noexcept {
     const Control::Clock::time_point now = control_.now();
     const std::lock_guard guard(domain_->mutex);
-    const bool rang = doorbell_.clear();
+    const bool rang = port_.listening() && port_.doorbell().clear();
     const bool polled = exchange_->take_polled();
     const bool caller_drives = polled && !armed_;
-    if (caller_drives) doorbell_.enable(false);
+    if (caller_drives) port_.listen(false);
     const bool eventful = !caller_drives && (take_over() || rang);
 
     if (now >= next_sweep_) {
@@ -146,7 +117,7 @@ class CoreLink final : public Link {
     }
 
     // Naps go on after an edge, because the provider may have left work that brings no other.
-    const bool announced = doorbell_.enabled() && !exchange_->blocked();
+    const bool announced = port_.listening() && !exchange_->blocked();
     nap_ = eventful ? kShortestNap : std::min(2 * nap_, announced ? Duration(1s) : kLongestNap);
     if (exchange_->pace() != Exchange::Pace::no_channels) {
       timer_->start(std::min(nap_, next_sweep_ - now));
@@ -159,11 +130,10 @@ class CoreLink final : public Link {
   const std::shared_ptr<Domain> domain_;
   /// Optional only so that it can be destroyed under the mutex, which registrations share.
   std::optional<Exchange> exchange_;
-  const Name name_ = exchange_->port().name();
+  Port& port_ = exchange_->port();
   unsigned skipped_ = 0;
 
   // Under the domain's mutex.
-  Doorbell doorbell_;
   Signal wake_;
   bool armed_ = false;
   bool raised_ = false;

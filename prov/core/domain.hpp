@@ -36,8 +36,10 @@ class Domain final : public Registrar {
 
   /// `access` is FI_SEND, FI_REMOTE_READ and the like.
   Fid<fid_mr> register_range(MemoryRange range, std::uint64_t access);
+  /// Whether any memory can be read by peers.
+  [[nodiscard]] bool exposes() const noexcept { return exposed_ != 0; }
   /// Whether the provider's software may be sending from the application's memory.
-  [[nodiscard]] bool serves_reads() const noexcept { return exposed_ != 0 && !choice.on_adapter; }
+  [[nodiscard]] bool serves_reads() const noexcept { return exposes() && !choice.on_adapter; }
 
   [[nodiscard]] fid_fabric* fabric() const noexcept { return fabric_.get(); }
   [[nodiscard]] fid_domain* get() const noexcept { return domain_.get(); }

@@ -102,7 +102,6 @@ class Exchange {
   unsigned quiet_polls_ = 0;
   bool polled_ = false;
   bool news_ = false;
-  bool replacing_lane_ = false;
   std::uint64_t last_serial_ = 0;
 
   std::unordered_map<std::uint64_t, Conversation> channels_;

@@ -12,6 +12,7 @@ namespace weft::core {
 namespace {
 
 constexpr std::size_t kMostSpares = 128;
+constexpr unsigned kUnusedLaneStride = 256;
 
 Operation* operation_of(void* context) noexcept {
   return static_cast<Operation::Context*>(context)->operation;
@@ -23,18 +24,18 @@ Port::Port(Domain& domain)
     : domain_(domain),
       choice_(domain.choice),
       inject_size_(choice_.prefix == 0 ? choice_.info->tx_attr->inject_size : 0) {
-  open_queue();
   fi_av_attr attributes{.type = choice_.info->domain_attr->av_type};
   fid_av* addresses = nullptr;
   domain_.check(fi_av_open(domain_.get(), &attributes, &addresses, nullptr), "fi_av_open");
   addresses_.reset(addresses);
-  endpoint_ = open_endpoint(name_);
+  main_ = open_side(name_);
   // Here, unlike later, a failure to register can be reported.
   give_back(make_buffer());
   replenish(0);
 }
 
-void Port::open_queue() {
+Port::Side Port::open_side(Name& name) {
+  Side side;
   fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
   fid_cq* queue = nullptr;
   // fi_info does not say which wait objects a provider has.
@@ -43,17 +44,15 @@ void Port::open_queue() {
     attributes.wait_obj = FI_WAIT_NONE;
     domain_.check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
   }
-  queue_.reset(queue);
-  if (waitable) domain_.check(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
-}
+  side.queue.reset(queue);
+  if (waitable) domain_.check(fi_control(&queue->fid, FI_GETWAIT, &side.wait_descriptor), "FI_GETWAIT");
 
-Fid<fid_ep> Port::open_endpoint(Name& name) {
   const StandIn stand_in(choice_.hidden);
   fid_ep* opened = nullptr;
   domain_.check(fi_endpoint(domain_.get(), choice_.info.get(), &opened, nullptr), "fi_endpoint");
-  Fid<fid_ep> endpoint(opened);
+  side.endpoint.reset(opened);
   domain_.check(fi_ep_bind(opened, &addresses_->fid, 0), "fi_ep_bind");
-  domain_.check(fi_ep_bind(opened, &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  domain_.check(fi_ep_bind(opened, &queue->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   domain_.check(fi_enable(opened), "fi_enable");
 
   name = {};
@@ -61,7 +60,7 @@ Fid<fid_ep> Port::open_endpoint(Name& name) {
   const int result = fi_getname(&opened->fid, name.data(), &size);
   check_name_size(choice_.provider, size);
   domain_.check(result, "fi_getname");
-  return endpoint;
+  return side;
 }
 
 std::string Port::describe(const Name& name) const {
@@ -105,7 +104,7 @@ Buffer& Port::make_buffer() {
     buffer.region = domain_.register_range({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size},
                                            FI_SEND | FI_RECV);
     if (choice_.demands(FI_MR_ENDPOINT)) {
-      domain_.check(fi_mr_bind(buffer.region.get(), &endpoint_->fid, 0), "fi_mr_bind");
+      domain_.check(fi_mr_bind(buffer.region.get(), &main_.endpoint->fid, 0), "fi_mr_bind");
       domain_.check(fi_mr_enable(buffer.region.get()), "fi_mr_enable");
     }
     buffer.descriptor = fi_mr_desc(buffer.region.get());
@@ -141,10 +140,10 @@ void Port::give_back(Buffer& buffer) noexcept {
 long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
   const std::size_t size = sizeof(wire::Header) + buffer.payload_size;
   if (may_inject && size <= inject_size_) {
-    const long result = fi_inject(endpoint_.get(), buffer.message, size, route->second.address);
+    const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.address);
     return result == 0 ? kInjected : result;
   }
-  return fi_send(endpoint_.get(), buffer.storage.get(), choice_.prefix + size, buffer.descriptor,
+  return fi_send(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + size, buffer.descriptor,
                  route->second.address, &buffer.context);
 }
 
@@ -162,47 +161,77 @@ void Port::replenish(std::size_t channels) noexcept {
 void Port::recycle(Buffer& buffer) noexcept {
   buffer.role = Item::Role::receive;
   if (receives_ > receives_wanted_ ||
-      fi_recv(endpoint_.get(), buffer.storage.get(), choice_.prefix + choice_.capacity, buffer.descriptor,
-              FI_ADDR_UNSPEC, &buffer.context) != 0) {
+      fi_recv(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + choice_.capacity,
+              buffer.descriptor, FI_ADDR_UNSPEC, &buffer.context) != 0) {
     --receives_;
     give_back(buffer);
   }
 }
 
 std::span<const Completion> Port::poll() noexcept {
+  std::size_t count = poll(main_, completions_.data());
+  // A look at an unused lane would cost small messages a system call.
+  if (lane_ && (reads_ != 0 || domain_.exposes() || listening() || ++polls_ % kUnusedLaneStride == 0)) {
+    const std::size_t end = count + poll(*lane_, &completions_[count]);
+    for (; count < end; ++count) reads_ -= completions_[count].operation != nullptr ? 1 : 0;
+  }
+  return {completions_.data(), count};
+}
+
+std::size_t Port::poll(const Side& side, Completion* completions) const noexcept {
   std::array<fi_cq_msg_entry, kBatch> entries;
-  long count = fi_cq_read(queue_.get(), entries.data(), entries.size());
+  long count = fi_cq_read(side.queue.get(), entries.data(), entries.size());
   for (long i = 0; i < count; ++i) {
-    completions_[i] = {operation_of(entries[i].op_context), std::min(entries[i].len, choice_.capacity), 0};
+    completions[i] = {operation_of(entries[i].op_context), std::min(entries[i].len, choice_.capacity), 0};
   }
   if (count == -FI_EAVAIL) {
     fi_cq_err_entry entry{};
-    count = fi_cq_readerr(queue_.get(), &entry, 0);
+    count = fi_cq_readerr(side.queue.get(), &entry, 0);
     // A failed inject, or a fault of a whole connection, has no context.
-    completions_[0] = {entry.op_context != nullptr ? operation_of(entry.op_context) : nullptr, 0,
-                       entry.err != 0 ? std::abs(entry.err) : FI_EIO};
+    completions[0] = {entry.op_context != nullptr ? operation_of(entry.op_context) : nullptr, 0,
+                      entry.err != 0 ? std::abs(entry.err) : FI_EIO};
   }
-  return {completions_.data(), static_cast<std::size_t>(std::max(count, 0L))};
+  return static_cast<std::size_t>(std::max(count, 0L));
+}
+
+void Port::listen(Side& side, bool wanted) const noexcept {
+  if (side.wait_descriptor < 0 || side.rings == wanted) return;
+  if (!wanted) doorbell_.disconnect(side.wait_descriptor);
+  side.rings = wanted && doorbell_.connect(side.wait_descriptor);
+}
+
+void Port::listen(bool wanted) noexcept {
+  listen(main_, wanted);
+  if (lane_) listen(*lane_, wanted);
 }
 
 bool Port::may_sleep() noexcept {
-  fid* queue = &queue_->fid;
-  return wait_descriptor_ < 0 || fi_trywait(domain_.fabric(), &queue, 1) != -FI_EAGAIN;
+  std::array queues{&main_.queue->fid, lane_ ? &lane_->queue->fid : nullptr};
+  return !listening() || fi_trywait(domain_.fabric(), queues.data(), lane_ ? 2 : 1) != -FI_EAGAIN;
 }
 
 const wire::Lane& Port::open_lane() {
-  if (!lane_endpoint_) {
-    lane_endpoint_ = open_endpoint(lane_.name);
-    ++lane_.generation;
+  if (!lane_) {
+    lane_ = open_side(lane_notice_.name);
+    ++lane_notice_.generation;
+    listen(*lane_, listening());
   }
-  return lane_;
+  return lane_notice_;
+}
+
+void Port::close_lane() noexcept {
+  if (lane_) listen(*lane_, false);
+  lane_.reset();
+  reads_ = 0;
 }
 
 long Port::read(Read& read, Route route) noexcept {
   const Transfer& transfer = read.transfer;
-  return fi_read(lane_endpoint_.get(), transfer.local, transfer.size,
-                 Domain::descriptor_of(transfer.registration), route->second.address, transfer.remote.address,
-                 transfer.remote.key, &read.context);
+  const long result = fi_read(lane_->endpoint.get(), transfer.local, transfer.size,
+                              Domain::descriptor_of(transfer.registration), route->second.address,
+                              transfer.remote.address, transfer.remote.key, &read.context);
+  if (result == 0) ++reads_;
+  return result;
 }
 
 }  // namespace weft::core

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "doorbell.hpp"
 #include "item.hpp"
 #include "wire.hpp"
 
@@ -55,21 +56,35 @@ class Port {
 
   /// Drives the provider. The result is valid until the next call.
   std::span<const Completion> poll() noexcept;
-  /// Negative if the provider has none.
-  [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
-  /// Whether that descriptor will announce the next event.
+  /// Connects the doorbell, if the provider has wait objects, or disconnects it.
+  void listen(bool wanted) noexcept;
+  [[nodiscard]] bool listening() const noexcept { return main_.rings; }
+  [[nodiscard]] const Doorbell& doorbell() const noexcept { return doorbell_; }
+  /// Whether the doorbell will announce the next event.
   [[nodiscard]] bool may_sleep() noexcept;
 
   /// Reads go from and to a second endpoint, the lane. Closing an endpoint is the one way that libfabric has
   /// to stop a read, and this one can be closed without losing a message.
   const wire::Lane& open_lane();
-  void close_lane() noexcept { lane_endpoint_.reset(); }
+  /// The reads under way will have no completion.
+  void close_lane() noexcept;
   /// Needs an open lane. Returns 0 or a negative FI_* value.
   long read(Read& read, Route route) noexcept;
 
  private:
-  void open_queue();
-  Fid<fid_ep> open_endpoint(Name& name);
+  /// ofi_rxm leaves a queue that outlives one of its endpoints unusable, so each endpoint has its own.
+  struct Side {
+    Fid<fid_cq> queue;
+    Fid<fid_ep> endpoint;
+    /// Negative if the provider has none.
+    int wait_descriptor = -1;
+    bool rings = false;
+  };
+
+  Side open_side(Name& name);
+  void listen(Side& side, bool wanted) const noexcept;
+  /// Fills up to kBatch of `completions`, and returns how many.
+  std::size_t poll(const Side& side, Completion* completions) const noexcept;
   Buffer& make_buffer();
 
   Domain& domain_;
@@ -77,20 +92,21 @@ class Port {
   std::size_t inject_size_;
   std::size_t receives_wanted_ = 0;
   std::size_t receives_ = 0;
-  int wait_descriptor_ = -1;
+  std::size_t reads_ = 0;
+  unsigned polls_ = 0;
+  Doorbell doorbell_;
   Name name_{};
-  wire::Lane lane_{};
+  wire::Lane lane_notice_{};
   std::map<Name, Entry> routes_;
-  std::array<Completion, kBatch> completions_{};
+  std::array<Completion, 2 * kBatch> completions_{};
 
   // The endpoints come last, so that they close before anything that they use.
   std::list<Buffer> buffers_;
   Items spare_;
   std::size_t spares_ = 0;
-  Fid<fid_cq> queue_;
   Fid<fid_av> addresses_;
-  Fid<fid_ep> endpoint_;
-  Fid<fid_ep> lane_endpoint_;
+  Side main_;
+  std::optional<Side> lane_;
 };
 
 }  // namespace weft::core

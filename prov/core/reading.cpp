@@ -27,7 +27,7 @@ bool Exchange::start(Conversation& channel, Transfer& transfer) noexcept {
 
 bool Exchange::flush_reads(Conversation& channel) {
   Conversation::Reading& reading = channel.reading;
-  if (reading.waiting.empty() || channel.state != State::open || replacing_lane_) return true;
+  if (reading.waiting.empty() || channel.state != State::open) return true;
   if (!reading.route || reading.doubt != 0) {
     if (!std::exchange(reading.asked, true)) channel.owe(wire::Kind::ask_lane);
     return flush_owed(channel);
@@ -57,7 +57,7 @@ void Exchange::on_read(Read& read, int error) noexcept {
     return;
   }
   reading.waiting.push_back(read);
-  if (!replacing_lane_ && read.generation == reading.generation) reading.doubt = error;
+  if (read.generation == reading.generation) reading.doubt = error;
   flush(channel);
 }
 
@@ -76,12 +76,7 @@ void Exchange::on_lane(Conversation& channel, const wire::Lane& lane) {
 }
 
 void Exchange::replace_lane() noexcept {
-  replacing_lane_ = true;
   port_.close_lane();
-  // No read may be posted again while the queue can still hold its completion.
-  while (take_completions(Frames::copied)) continue;
-  replacing_lane_ = false;
-
   for (auto& [token, channel] : channels_) {
     channel.reading.waiting.splice(channel.reading.waiting.begin(), channel.reading.posted);
     if (!channel.live()) continue;

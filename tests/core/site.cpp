@@ -49,8 +49,10 @@ void Site::run_for(std::chrono::milliseconds time) {
 
 Channel& Site::reach(const Address& peer) {
   const std::size_t before = ready;
+  const std::size_t ended = endings.size();
   Channel& channel = link->connect(peer);
-  run_until([&] { return ready > before; });
+  run_until([&] { return ready > before || endings.size() > ended; });
+  if (ready == before) fail(endings.back().cause);
   return channel;
 }
 
