@@ -196,5 +196,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (OSError, subprocess.CalledProcessError) as failure:
+    except (OSError, ValueError, subprocess.CalledProcessError) as failure:
         sys.exit(f"compare: {failure}")

@@ -37,14 +37,14 @@ bool record(const Report& report, Outcome& outcome) {
 
 Outcome Workers::run(const Order& order) {
   Outcome outcome;
+  if (!child_) start();
   try {
-    if (!child_) start();
     write_all(child_->input(), order.to_line());
-    collect(outcome, order.limit_seconds);
-  } catch (const std::system_error& error) {
-    outcome.error = std::string("failed: ") + error.what();
+  } catch (const std::system_error&) {
+    // The workers have ended, and their output says why.
   }
-  if (!outcome.error.empty() && child_) {
+  collect(outcome, order.limit_seconds);
+  if (!outcome.error.empty()) {
     child_->terminate();
     stop();
   }
