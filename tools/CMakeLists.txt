@@ -12,11 +12,19 @@ add_library(weft_fabric STATIC
 target_include_directories(weft_fabric PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft_fabric PUBLIC weft_framework)
 
-add_library(weft_commands OBJECT main.cpp json.cpp fabric/command.cpp)
+add_library(weft_commands OBJECT
+  main.cpp json.cpp link_status.cpp info_command.cpp info_requests.cpp fabric/command.cpp
+  doctor/adapter_checks.cpp doctor/child.cpp doctor/command.cpp doctor/memory_checks.cpp doctor/peer.cpp
+  doctor/provider_checks.cpp doctor/transfer_check.cpp)
+file(RELATIVE_PATH plugin_directory ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/libfabric)
+set_source_files_properties(doctor/provider_checks.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_INSTALLED_PLUGIN_DIRECTORY="${plugin_directory}")
 target_compile_definitions(weft_commands PRIVATE WEFT_TOOL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(weft_commands PUBLIC weft_fabric PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-# Optimising CLI11 takes longer than it could ever save.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(weft_commands PUBLIC weft_fabric weft_links ${CMAKE_DL_LIBS}
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Optimising the commands would take longer than it could save. Only JSON for a large fabric is much work.
+target_compile_options(weft_commands PRIVATE -O0)
+set_source_files_properties(json.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(weft)
 target_link_libraries(weft PRIVATE weft_commands)

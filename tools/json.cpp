@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "info/features.hpp"
 
 namespace weft {
 namespace {
@@ -89,7 +90,46 @@ Json describe(const fabric::NodeChange& change, const Names& names) {
           {"new", describe(change.after, names)}};
 }
 
+Json describe(const info::Answer& answer) {
+  Json refusals = Json::array(), offer;
+  for (const Refusal& refusal : answer.refusals)
+    refusals.push_back({{"field", refusal.field}, {"wanted", refusal.wanted}, {"offered", refusal.offered}});
+  if (answer.offer)
+    for (const auto& [name, value] : info::main_fields(*answer.offer)) offer[name] = value;
+  return {{"name", answer.label},           {"accepted", answer.offer != nullptr},
+          {"optional", answer.optional},    {"refusals", std::move(refusals)},
+          {"cause", or_null(answer.cause)}, {"offer", std::move(offer)}};
+}
+
 }  // namespace
+
+std::string to_json(const HostLinks& links, const std::vector<info::Answer>& answers) {
+  Json list = Json::array(), features = Json::array(), requests = Json::array();
+  for (const LinkStatus& link : links.all)
+    list.push_back({{"name", link.type->name}, {"state", link.state()}, {"detail", link.detail()}});
+  for (const Feature& feature : kFeatures) {
+    Json suppliers = Json::object();
+    for (const LinkStatus& link : links.all)
+      if (link.usable()) suppliers[link.type->name] = name_of(feature.supplier(link.survey.level));
+    features.push_back({{"name", feature.name},
+                        {"supplier", std::move(suppliers)},
+                        {"framework", or_null(feature.otherwise)}});
+  }
+  for (const info::Answer& answer : answers) requests.push_back(describe(answer));
+  return dump(
+      {{"links", std::move(list)}, {"features", std::move(features)}, {"requests", std::move(requests)}});
+}
+
+std::string to_json(const doctor::Findings& findings, bool ready) {
+  Json list = Json::array();
+  for (const doctor::Finding& finding : findings) {
+    list.push_back({{"verdict", name_of(finding.verdict)},
+                    {"subject", finding.subject},
+                    {"detail", finding.detail},
+                    {"fix", or_null(finding.fix)}});
+  }
+  return dump({{"ready", ready}, {"findings", std::move(list)}});
+}
 
 std::string to_json(const fabric::Fabric& fabric, const Names& names) {
   Json nodes = Json::array();

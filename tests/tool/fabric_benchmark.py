@@ -120,20 +120,20 @@ def binary_cache(nodes: list[Node]) -> bytes:
     return b"".join(parts)
 
 
-def time_diff(command: list[str], directory: Path, form: str, runs: int) -> float:
+def time_diff(command: list[str], directory: Path, form: str, runs: int, limit: float) -> str:
     times = []
     for _ in range(runs):
         start = time.perf_counter()
-        result = subprocess.run(
-            [*command, "--load-cache", directory / f"new.{form}", "--diff", directory / f"old.{form}"],
-            stdout=subprocess.PIPE,
-            check=False,
-        )
+        files = ["--load-cache", f"new.{form}", "--diff", f"old.{form}"]
+        try:
+            result = subprocess.run(command + files, cwd=directory, stdout=subprocess.PIPE, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return f"over {limit:g}"
         times.append(time.perf_counter() - start)
         # The host's record, and the switch port that led to it.
         if (result.stdout.count(b"\n< "), result.stdout.count(b"\n> ")) != (7, 0):
             raise SystemExit(f"{command[0]} gave a wrong diff:\n{result.stdout[:2000].decode()}")
-    return min(times)
+    return f"{min(times):.2f}"
 
 
 def main() -> None:
@@ -145,6 +145,7 @@ def main() -> None:
     parser.add_argument(
         "--ibnetdiscover", default="/usr/sbin/ibnetdiscover", help="its path, or '' to leave it out"
     )
+    parser.add_argument("--limit", type=float, default=20, help="seconds after which a run is stopped")
     options = parser.parse_args()
     weft = [os.path.abspath(options.weft), "fabric"]
 
@@ -165,11 +166,11 @@ def main() -> None:
                 (directory / f"{side}.cache").write_bytes(binary_cache(nodes))
                 with open(directory / f"{side}.topo", "wb") as text:
                     subprocess.run([*weft, "--load-cache", f"{side}.weft"], cwd=name, stdout=text, check=True)
-            times = [time_diff(weft, directory, form, 3) for form in ("weft", "topo")]
+            times = [time_diff(weft, directory, form, 3, options.limit) for form in ("weft", "topo")]
             if options.ibnetdiscover:
-                times.append(time_diff([options.ibnetdiscover], directory, "cache", 1))
+                times.append(time_diff([options.ibnetdiscover], directory, "cache", 1, options.limit))
         ports = sum(len(node.ports) for node in nodes)
-        print(f"| {size} | {ports} |", *(f"{seconds:.2f} |" for seconds in times), flush=True)
+        print(f"| {size} | {ports} |", *(f"{seconds} |" for seconds in times), flush=True)
 
 
 if __name__ == "__main__":

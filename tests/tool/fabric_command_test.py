@@ -1,4 +1,4 @@
-"""`weft fabric` on text files. It needs no InfiniBand library."""
+"""`weft fabric` on text files, as it is built without InfiniBand's management libraries."""
 
 import os
 import unittest
@@ -80,6 +80,9 @@ class FabricCommand(ProgramTest):
         os.mkfifo(self.directory / "pipe")
         refusal = self.weft("fabric", "--load-cache", SMALL, "--cache", "pipe", status=2)
         self.assertEqual(refusal.stderr, "weft: pipe: not a regular file\n")
+
+    def test_a_scan_is_refused_with_the_cause(self) -> None:
+        self.assertIn("built without libibnetdisc", self.weft("fabric", status=2).stderr)
 
     def test_a_file_past_the_limit_is_refused(self) -> None:
         with open(self.directory / "huge", "wb") as huge:

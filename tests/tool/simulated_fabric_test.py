@@ -229,6 +229,50 @@ class SimulatedFabric(ProgramTest):
         output = self.live("--diff", "whole", "-t", "20", status=1)
         self.assertEqual(re.findall(r'# node gone: adapter "(\w)"', output), ["d"])
 
+    def edit_port_info(self, changes: dict[int, int]) -> list[bytes]:
+        """Sets bytes of each PortInfo in the binary cache, and returns them all."""
+        cache = bytearray((self.directory / "cache").read_bytes())
+        record, info_at = 95, 13
+        first = len(cache) - int.from_bytes(cache[12:16], "little") * record + info_at
+        starts = range(first, len(cache), record)
+        for start in starts:
+            for offset, value in changes.items():
+                cache[start + offset] = value
+        (self.directory / "cache").write_bytes(cache)
+        return [bytes(cache[start:][:64]) for start in starts]
+
+    def test_extended_speeds_are_named_and_newer_codes_kept(self) -> None:
+        self.start()
+        self.attached("ibnetdiscover", "--cache", "cache")
+        capabilities, width, second_speed, capabilities2, speed = 22, 31, 56, 60, 62
+        self.edit_port_info({capabilities: 0xC0, width: 16, speed: 0x40})
+        theirs = self.execute(["ibnetdiscover", "--load-cache", "cache"]).stdout
+        self.assertIn(" 2xHDR", theirs)
+        self.assertEqual(
+            records(self.weft("fabric", "--load-cache", "cache", "--cache", "old").stdout), records(theirs)
+        )
+        for changes, rate in (
+            ({capabilities2: 0x08, second_speed: 0x20}, "2xXDR"),
+            ({width: 32, second_speed: 0x40}, "W32xEXT64"),
+        ):
+            self.edit_port_info(changes)
+            diff = self.weft(
+                "fabric", "--load-cache", "cache", "--diff", "old", "--diffcheck", "link", status=1
+            )
+            self.assertIn(f"from 2xHDR to {rate}\n", diff.stdout)
+
+    def test_a_snapshot_keeps_each_port_attribute_but_not_the_key(self) -> None:
+        self.start()
+        self.attached("ibnetdiscover", "--cache", "cache")
+        attributes = self.edit_port_info(dict.fromkeys(range(8), 0x5E))
+        self.weft("fabric", "--load-cache", "cache", "--cache", "saved")
+        blocks = re.findall(r"^block \w+ (.*)", (self.directory / "saved").read_text(), re.MULTILINE)
+        # The key, the LID, the local port, the state and the LMC.
+        kept_bits = dict.fromkeys([*range(8), 16, 17, 28], 0) | {32: 0xF0, 34: 0xF8}
+        for attribute in attributes:
+            rest = bytes(byte & kept_bits.get(offset, 0xFF) for offset, byte in enumerate(attribute))
+            self.assertIn(rest.hex(" ", 8), blocks)
+
     def test_a_damaged_binary_cache_is_refused(self) -> None:
         self.start()
         self.attached("ibnetdiscover", "--cache", "cache")
@@ -249,6 +293,4 @@ class SimulatedFabric(ProgramTest):
 
 if __name__ == "__main__":
     os.environ["PATH"] += ":/usr/sbin"
-    # The simulator's sockets are named after this, which keeps simultaneous runs apart.
-    os.environ["IBSIM_SOCKNAME"] = f"weft-{os.getpid()}"
     unittest.main()
