@@ -8,5 +8,18 @@ target_link_libraries(weft-test-shm-link PRIVATE weft_shm_rig weft_test_support 
 set_target_properties(weft_shm_rig weft-test-shm-link PROPERTIES UNITY_BUILD ON)
 weft_add_test(shm-link COMMAND weft-test-shm-link LABELS sanitize threads)
 
+add_executable(weft-test-shm all_to_all_test.cpp processes_test.cpp)
+target_link_libraries(weft-test-shm PRIVATE weft_test_support GTest::gtest_main)
+set_target_properties(weft-test-shm PROPERTIES UNITY_BUILD ON)
+# Only root can play two users.
+execute_process(COMMAND id -u OUTPUT_VARIABLE user OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(excluded "AllToAll.*")
+if(NOT user EQUAL 0)
+  string(APPEND excluded ":AsRoot.*")
+endif()
+weft_add_test(shm-processes COMMAND weft-test-shm --gtest_filter=-${excluded} ENVIRONMENT FI_WEFT_LINKS=shm)
+weft_add_test(shm-all-to-all COMMAND weft-test-shm --gtest_filter=AllToAll.* ENVIRONMENT FI_WEFT_LINKS=shm)
+set_tests_properties(shm-all-to-all PROPERTIES RUN_SERIAL ON)
+
 weft_fuzz_test(weft-fuzz-shm-ring SOURCES fuzz_ring.cpp LIBRARIES weft_shm_rig)
 weft_fuzz_test(weft-fuzz-shm-setup SOURCES fuzz_setup.cpp LIBRARIES weft_shm_rig)

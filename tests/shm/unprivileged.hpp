@@ -1,4 +1,4 @@
-// The limits under which ranks usually run. For child processes: neither can be undone.
+// The limits under which ranks usually run. For child processes: they cannot be lifted again.
 #pragma once
 
 #include <sys/prctl.h>
@@ -10,6 +10,9 @@
 #include "support/fabric.hpp"
 
 namespace weft::shm::test {
+
+/// For use before the plug-in's file goes out of reach.
+inline void load_provider() { weft::test::get_info(weft::test::make_hints({}).get()); }
 
 /// Root becomes the user "nobody". Anyone else is unprivileged already.
 inline void drop_privileges() {

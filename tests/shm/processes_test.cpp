@@ -1,0 +1,343 @@
+// The link between real processes, through libfabric.
+#include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "support/child.hpp"
+#include "support/surroundings.hpp"
+#include "unprivileged.hpp"
+
+namespace weft::shm::test {
+namespace {
+
+using namespace weft::test;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// One line, several, one chunk, and a rendezvous.
+constexpr std::array kSizes{std::size_t{8}, std::size_t{600}, 20 * KiB, 1 * MiB};
+
+/// Both sides call this.
+void swap_messages(Node& node, fi_addr_t peer) {
+  for (const std::size_t size : kSizes) {
+    const Buffer sent = pattern(size, size);
+    Buffer got(size);
+    const Op receive = node.trecv(got, size, 0, peer);
+    node.done(node.tsend(peer, sent, size));
+    node.done(receive);
+    EXPECT_BYTES(got, sent);
+  }
+}
+
+void meet_and_swap(const Line& line) {
+  Node node;
+  swap_messages(node, line.introduce(node));
+  line.signal();
+  line.await();
+}
+
+/// Through a user namespace, so that it needs no privilege. Our user stays who it is.
+void enter_namespaces(int kinds) {
+  const std::string user = std::to_string(geteuid());
+  const std::string group = std::to_string(getegid());
+  if (unshare(CLONE_NEWUSER | kinds) != 0) fail(std::string("unshare: ") + std::strerror(errno));
+  std::ofstream("/proc/self/uid_map") << user << ' ' << user << " 1";
+  std::ofstream("/proc/self/setgroups") << "deny";
+  std::ofstream("/proc/self/gid_map") << group << ' ' << group << " 1";
+}
+
+/// The error of a first send, whether the call or its completion gives it.
+int error_of_send(Node& node, fi_addr_t peer) {
+  const Op operation = node.op();
+  const ssize_t result = retry([&] { return fi_tsend(node.ep(), "x", 1, nullptr, peer, 0, operation); });
+  return result < 0 ? static_cast<int>(-result) : node.wait(operation).err;
+}
+
+TEST(DeadPeer, IsReportedWithinASecond) {
+  Child child([](const Line& line) {
+    Node node;
+    swap_messages(node, line.introduce(node));
+    line.signal();
+    line.sleep();
+  });
+  Node node;
+  const fi_addr_t peer = child.introduce(node);
+  swap_messages(node, peer);
+  child.await();
+  const Buffer data(1 * MiB);
+  const Op waiting = node.tsend(peer, data, 0);
+  const Clock::time_point start = Clock::now();
+  child.kill();
+  EXPECT_NE(node.wait(waiting).err, 0);
+  EXPECT_LT(Clock::now() - start, 1s);
+}
+
+TEST(DeadPeer, ThatSentAndExitedBeforeWeLookedIsStillHeard) {
+  Node node;
+  Child child([](const Line& line) {
+    Node sender;
+    const fi_addr_t peer = line.introduce(sender);
+    line.sleep();
+    POST(fi_tinject(sender.ep(), "last", 4, peer, 1));
+    _exit(0);
+  });
+  child.introduce(node);
+  node.paused = true;
+  child.signal();
+  ASSERT_EQ(child.join(), 0);
+  node.paused = false;
+  Buffer got(8);
+  EXPECT_EQ(node.done(node.trecv(got, 1)).len, 4U);
+}
+
+TEST(DeadPeer, KilledHalfWayThroughAFrameBlocksNobodyElse) {
+  Node node;
+  Node bystander;
+  for (const std::size_t size : {std::size_t{600}, 20 * KiB}) {
+    Child child([size](const Line& line) {
+      Node sender;
+      const fi_addr_t peer = line.introduce(sender);
+      swap_messages(sender, peer);
+      line.await();
+      // The copy into shared memory faults on the buffer's last bytes.
+      Pages pages(64 * KiB + page_size());
+      pages.protect(64 * KiB, page_size(), PROT_NONE);
+      signal(SIGSEGV, [](int) { raise(SIGKILL); });
+      sender.tsend(peer, View(pages.data() + 64 * KiB - size + 100, size), 99);
+    });
+    swap_messages(node, child.introduce(node));
+    Buffer got(size);
+    const Op receive = node.trecv(got, 99);
+    child.signal();
+    EXPECT_EQ(child.join(), 128 + SIGKILL);
+    EXPECT_TRUE(node.quiet()) << "the half-written frame was delivered";
+    const Buffer whole = pattern(size, 1);
+    bystander.done(bystander.tsend(bystander.peer(node), whole, 99));
+    node.done(receive);
+    EXPECT_BYTES(got, whole);
+  }
+}
+
+TEST(StoppedPeer, IsNotDeclaredDeadAndHoldsNobodyElseUp) {
+  const ScopedSetting timeout("PEER_TIMEOUT", "1");
+  constexpr std::size_t kCount = 200;
+  constexpr std::size_t kSize = 30 * KiB;
+  Child child([](const Line& line) {
+    Node node;
+    swap_messages(node, line.introduce(node));
+    line.signal();
+    Buffer got(kSize);
+    for (std::size_t index = 0; index < kCount; ++index) {
+      node.done(node.trecv(got, 1));
+      EXPECT_TRUE(holds_pattern(got, index));
+    }
+    line.await();
+  });
+  Node node;
+  Node other;
+  const fi_addr_t peer = child.introduce(node);
+  swap_messages(node, peer);
+  child.await();
+  child.stop();
+
+  std::deque<Buffer> buffers;
+  std::vector<Op> sends;
+  for (std::size_t index = 0; index < kCount; ++index) {
+    sends.push_back(node.tsend(peer, buffers.emplace_back(pattern(kSize, index)), 1));
+  }
+  for (const std::size_t size : kSizes) pass_message(node, other, size);
+  for (int turn = 0; turn < 15; ++turn) {
+    std::this_thread::sleep_for(100ms);
+    drive();
+  }
+  child.resume();
+  for (const Op send : sends) node.done(send);
+  child.signal();
+  EXPECT_EQ(child.join(), 0);
+}
+
+TEST(DeadPeer, ManyLeaveNoDescriptorOrMappingBehind) {
+  const auto segments_mapped = [] {
+    std::ifstream maps("/proc/self/maps");
+    std::size_t count = 0;
+    for (std::string line; std::getline(maps, line);) count += line.find("memfd:weft") != std::string::npos;
+    return count;
+  };
+  Node node;
+  const std::pair before(open_descriptors(), segments_mapped());
+  ASSERT_GT(before.second, 0U);
+  for (int turn = 0; turn < 20; ++turn) {
+    Child child(meet_and_swap);
+    swap_messages(node, child.introduce(node));
+    child.await();
+    if (turn % 2 == 0) continue;  // killed
+    child.signal();
+    EXPECT_EQ(child.join(), 0);
+  }
+  drive_until([&] { return std::pair(open_descriptors(), segments_mapped()) == before; });
+}
+
+TEST(Surroundings, NoFileSystemIsNeededAndKillingEveryoneLeavesNothing) {
+  Child job([](const Line&) {
+    load_provider();
+    // A network namespace too, since abstract socket names live there.
+    enter_namespaces(CLONE_NEWNS | CLONE_NEWNET);
+    const std::array directories{"/dev/shm", "/tmp", "/run"};
+    for (const char* directory : directories) ASSERT_EQ(mount("none", directory, "tmpfs", 0, "size=4k"), 0);
+    ASSERT_EQ(chdir("/tmp"), 0);
+    const auto sockets = [] {
+      std::ifstream table("/proc/thread-self/net/unix");
+      return std::string(std::istreambuf_iterator<char>(table), {});
+    };
+    for (int run = 0; run < 2; ++run) {
+      Child ranks([](const Line& line) {
+        Child other(meet_and_swap);
+        Node node;
+        swap_messages(node, other.introduce(node));
+        line.signal();
+        line.sleep();
+      });
+      ranks.await();
+      EXPECT_NE(sockets().find("@weft"), std::string::npos);
+      ranks.kill();  // and with it, its own child
+      drive_until([&] { return sockets().find("@weft") == std::string::npos; });
+      for (const char* directory : directories) EXPECT_TRUE(std::filesystem::is_empty(directory));
+    }
+  });
+  EXPECT_EQ(job.join(), 0);
+}
+
+TEST(Surroundings, NoSignalHandlerIsInstalled) {
+  load_provider();  // libfabric's own providers may install some
+  const auto handlers = [] {
+    std::vector<void (*)(int)> all;
+    for (int number = 1; number < 32; ++number) {
+      struct sigaction action {};
+      sigaction(number, nullptr, &action);
+      all.push_back(action.sa_handler);
+    }
+    return all;
+  };
+  const auto before = handlers();
+  Node a;
+  Node b;
+  pass_message(a, b, 1 * MiB);
+  EXPECT_EQ(handlers(), before);
+}
+
+TEST(Surroundings, NoProcessReadsOrWritesAnothersMemory) {
+  Child job([](const Line&) {
+    sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+    const sock_fprog filter{std::size(rules), rules};
+    ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    Child other([](const Line& line) {
+      Node node;
+      swap_messages(node, line.introduce(node));
+      const Buffer memory = pattern(1 * MiB, 7);
+      const Region region = node.expose(memory);
+      line.say(region.start);
+      line.await();
+      EXPECT_TRUE(holds_pattern(memory, 8));
+    });
+    Node node;
+    const fi_addr_t peer = other.introduce(node);
+    swap_messages(node, peer);
+    const auto remote = other.hear<Remote>();
+    Buffer copy(1 * MiB);
+    node.done(node.read(peer, copy, remote));
+    EXPECT_TRUE(holds_pattern(copy, 7));
+    fill(copy, 8);
+    node.done(node.write(peer, copy, remote));
+    other.signal();
+    EXPECT_EQ(other.join(), 0);
+  });
+  EXPECT_EQ(job.join(), 0);
+}
+
+TEST(Surroundings, PeersWithEqualProcessIdsInOtherNamespacesTalk) {
+  // Each runs as process 1 of a namespace of its own.
+  const auto contained = [](const Line& line) {
+    enter_namespaces(CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS);
+    if (fork() == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      _exit(status_of([&] {
+        ASSERT_EQ(getpid(), 1);
+        meet_and_swap(line);
+      }));
+    }
+    int status = -1;
+    wait(&status);
+    _exit(status == 0 ? 0 : 1);
+  };
+  Child job([&](const Line&) {
+    Child other(contained);
+    contained(other);
+  });
+  EXPECT_EQ(job.join(), 0);
+}
+
+TEST(Surroundings, APeerInAnotherNetworkNamespaceIsAnErrorThatSaysSo) {
+  Child child([](const Line& line) {
+    enter_namespaces(CLONE_NEWNET);
+    Node node;
+    line.introduce(node);
+    line.sleep();
+  });
+  const Warnings warnings;
+  Node node;
+  EXPECT_NE(error_of_send(node, child.introduce(node)), 0);
+  EXPECT_FALSE(warnings.containing("network namespace").empty());
+}
+
+TEST(AsRoot, APeerOfAnotherUserIsAnErrorThatSaysSo) {
+  Child child([](const Line& line) {
+    load_provider();
+    drop_privileges();
+    Node node;
+    EXPECT_NE(error_of_send(node, line.introduce(node)), 0);
+    line.signal();
+    line.await();
+  });
+  const Warnings warnings;
+  Node node;
+  EXPECT_NE(error_of_send(node, child.introduce(node)), 0);
+  EXPECT_FALSE(warnings.containing("another user").empty());
+  child.await();
+  child.signal();
+  EXPECT_EQ(child.join(), 0);
+}
+
+TEST(Surroundings, MoreThan256EndpointsOfOneProcessReachOne) {
+  Node center;
+  std::deque<Node> others;
+  for (int index = 0; index < 260; ++index) {
+    Node& other = others.emplace_back(Options{}, center.domain());
+    pass_message(other, center);
+    other.paused = true;
+  }
+  for (Node& other : others) {
+    other.paused = false;
+    pass_message(center, other, 2 * KiB);
+    other.paused = true;
+  }
+}
+
+}  // namespace
+}  // namespace weft::shm::test
