@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/process.hpp"
-#include "roster.hpp"
+#include "channel_table.hpp"
 
 namespace weft::shm {
 namespace {
@@ -16,11 +16,11 @@ class ShmLink final : public Link {
       : control_(context.control),
         hub_(shared_in_process<Hub>(control_)),
         poller_(context, Doorbell(segment_.data())),
-        roster_(std::in_place, context, *hub_, segment_, poller_) {}
+        channels_(std::in_place, context, *hub_, segment_, poller_) {}
 
   ~ShmLink() override {
     const std::lock_guard guard(control_);
-    roster_.reset();
+    channels_.reset();
     hub_.reset();
   }
 
@@ -31,25 +31,25 @@ class ShmLink final : public Link {
     std::memcpy(part.data(), &address, sizeof address);
   }
 
-  void start(const Address& self) override { roster_->start(self); }
-  Channel& connect(const Address& peer) override { return roster_->connect(peer); }
+  void start(const Address& self) override { channels_->start(self); }
+  Channel& connect(const Address& peer) override { return channels_->connect(peer); }
 
   void poll() noexcept override {
-    if (roster_->has_news()) [[unlikely]]
-      roster_->report();
+    if (channels_->has_news()) [[unlikely]]
+      channels_->report();
     poller_.poll();
   }
 
-  bool drained() noexcept override { return roster_->drained(); }
+  bool drained() noexcept override { return channels_->drained(); }
   int wait_descriptor() const noexcept override { return poller_.wake_socket().descriptor(); }
-  bool arm() noexcept override { return poller_.arm() && !roster_->has_news(); }
+  bool arm() noexcept override { return poller_.arm() && !channels_->has_news(); }
 
  private:
   Control& control_;
   std::shared_ptr<Hub> hub_;
   Segment segment_;
   Poller poller_;
-  std::optional<Roster> roster_;
+  std::optional<ChannelTable> channels_;
 };
 
 LinkSurvey survey() {

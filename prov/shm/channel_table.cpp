@@ -1,4 +1,4 @@
-#include "roster.hpp"
+#include "channel_table.hpp"
 
 #include <rdma/fi_errno.h>
 
@@ -22,28 +22,29 @@ constexpr unsigned kWholeRing = kRingBytes / kLine * kPoolFrameWeight;
 
 }  // namespace
 
-Roster::Entry::Entry(Roster& owning, const Hub::Route& way, const Address& address, Hub::Letter last_letter)
+ChannelTable::Entry::Entry(ChannelTable& owning, const Hub::Route& way, const Address& address,
+                           Hub::Letter last_letter)
     : PolledChannel(owning.segment_, owning.pool_),
-      roster(owning),
+      table(owning),
       route(way),
       peer(address),
       farewell(std::move(last_letter)) {}
 
-void Roster::Entry::on_stopped(Ending why) noexcept {
-  const std::lock_guard guard(roster.context_.control);
+void ChannelTable::Entry::on_stopped(Ending why) noexcept {
+  const std::lock_guard guard(table.context_.control);
   ending = why;  // it outranks a closure by the peer, since frames may now be left undelivered
-  roster.announce(*this);
+  table.announce(*this);
 }
 
-void Roster::Entry::wake_peer() noexcept try {
-  if (send_wake_up(roster.hub_.wake_sender(), peer_wake_id)) return;
-  const std::lock_guard guard(roster.context_.control);
-  route.post(Hub::Letter({.kind = Kind::wake, .from = roster.self_.id, .to = peer.id}));
+void ChannelTable::Entry::wake_peer() noexcept try {
+  if (send_wake_up(table.hub_.wake_sender(), peer_wake_id)) return;
+  const std::lock_guard guard(table.context_.control);
+  route.post(Hub::Letter({.kind = Kind::wake, .from = table.self_.id, .to = peer.id}));
 } catch (const std::exception& error) {
   warn("shm: waking a local peer: {}", error.what());
 }
 
-Roster::Roster(const LinkContext& context, Hub& hub, Segment& segment, Poller& poller)
+ChannelTable::ChannelTable(const LinkContext& context, Hub& hub, Segment& segment, Poller& poller)
     : context_(context),
       hub_(hub),
       segment_(segment),
@@ -51,7 +52,7 @@ Roster::Roster(const LinkContext& context, Hub& hub, Segment& segment, Poller& p
       pool_(segment.data() + kPoolOffset),
       expiry_timer_(context.control.timer([this] { expire(); })) {}
 
-Roster::~Roster() {
+ChannelTable::~ChannelTable() {
   hub_.remove(self_.id);
   for (const auto& [id, entry] : entries_) {
     if (entry->finished) continue;
@@ -60,21 +61,21 @@ Roster::~Roster() {
   }
 }
 
-void Roster::start(const Address& self) {
+void ChannelTable::start(const Address& self) {
   const std::lock_guard guard(context_.control);
   self_ = self;
   hub_.add(self.id, *this);
 }
 
 template <typename Predicate>
-Roster::Entry* Roster::find(const Hub::Route& route, EndpointId peer, Predicate wanted) noexcept {
+ChannelTable::Entry* ChannelTable::find(const Hub::Route& route, EndpointId peer, Predicate wanted) noexcept {
   for (auto [next, last] = entries_.equal_range(peer); next != last; ++next) {
     if (next->second->route == route && wanted(*next->second)) return next->second.get();
   }
   return nullptr;
 }
 
-Channel& Roster::connect(const Address& peer) {
+Channel& ChannelTable::connect(const Address& peer) {
   const std::lock_guard guard(context_.control);
   const Hub::Route route = hub_.reach(LocalAddress::of(peer));
   // The peer may have been first, with a channel that the host has not been told of yet.
@@ -93,7 +94,7 @@ Channel& Roster::connect(const Address& peer) {
   return *entry;
 }
 
-Roster::Entry& Roster::add(const Hub::Route& route, const Address& peer) {
+ChannelTable::Entry& ChannelTable::add(const Hub::Route& route, const Address& peer) {
   Hub::Letter hello({Kind::hello, 0, self_.id, peer.id, poller_.wake_socket().id(), self_}, segment_.file());
   Hub::Letter farewell({.kind = Kind::goodbye, .from = self_.id, .to = peer.id});
   // All that can fail comes before the entry takes a slot.
@@ -108,7 +109,7 @@ Roster::Entry& Roster::add(const Hub::Route& route, const Address& peer) {
   return entry;
 }
 
-void Roster::on_message(const Hub::Route& route, const Message& message, int segment) {
+void ChannelTable::on_message(const Hub::Route& route, const Message& message, int segment) {
   switch (message.kind) {
     case Kind::hello:
       return on_hello(route, message, segment);
@@ -134,7 +135,7 @@ void Roster::on_message(const Hub::Route& route, const Message& message, int seg
   }
 }
 
-void Roster::on_hello(const Hub::Route& route, const Message& hello, int segment) {
+void ChannelTable::on_hello(const Hub::Route& route, const Message& hello, int segment) {
   // A peer has one channel at a time, so it has given up any earlier one.
   while (Entry* earlier = find(route, hello.from,
                                [](const Entry& next) { return next.answered && next.ending.error == 0; })) {
@@ -163,13 +164,13 @@ void Roster::on_hello(const Hub::Route& route, const Message& hello, int segment
   entry->peer_slot = hello.slot;
 }
 
-void Roster::on_failure(const Hub::Route& route, Ending ending) noexcept {
+void ChannelTable::on_failure(const Hub::Route& route, Ending ending) noexcept {
   for (const auto& [id, entry] : entries_) {
     if (entry->route == route) end(*entry, ending, route.death().error != 0);
   }
 }
 
-void Roster::expire() noexcept {
+void ChannelTable::expire() noexcept {
   constexpr auto kNever = Control::Clock::time_point::max();
   const auto now = context_.control.now();
   auto next = kNever;
@@ -185,19 +186,19 @@ void Roster::expire() noexcept {
   if (expiry_due_) expiry_timer_->start(next - now);
 }
 
-void Roster::end(Entry& entry, Ending ending, bool released) noexcept {
+void ChannelTable::end(Entry& entry, Ending ending, bool released) noexcept {
   if (entry.ending.error == 0) entry.ending = ending;
   if (released) entry.answered = entry.released = true;
   announce(entry);
 }
 
-void Roster::announce(Entry& entry) noexcept {
+void ChannelTable::announce(Entry& entry) noexcept {
   news_.include(entry);
   has_news_.store(true);
   poller_.wake();
 }
 
-bool Roster::drained() noexcept {
+bool ChannelTable::drained() noexcept {
   const std::lock_guard guard(context_.control);
   return std::ranges::all_of(entries_, [](const Entries::value_type& item) {
     const Entry& entry = *item.second;
@@ -205,13 +206,13 @@ bool Roster::drained() noexcept {
   });
 }
 
-void Roster::report() noexcept {
+void ChannelTable::report() noexcept {
   std::unique_lock lock(context_.control);
   for (unsigned count = 0; count < kNewsPerPoll && !news_.empty(); ++count) report(news_.take_front(), lock);
   has_news_.store(!news_.empty());
 }
 
-void Roster::report(Entry& entry, std::unique_lock<Control>& lock) noexcept {
+void ChannelTable::report(Entry& entry, std::unique_lock<Control>& lock) noexcept {
   if (entry.attached && !entry.is_open() && !entry.stopped()) {
     const bool requested = entry.requested;
     lock.unlock();
@@ -241,7 +242,7 @@ void Roster::report(Entry& entry, std::unique_lock<Control>& lock) noexcept {
   if (entry.finished && entry.released) erase(entry);
 }
 
-void Roster::report_closure(Entry& entry, Ending ending, pid_t pid) noexcept {
+void ChannelTable::report_closure(Entry& entry, Ending ending, pid_t pid) noexcept {
   std::array<char, 128> cause{};
   if (pid == 0) {
     std::snprintf(cause.data(), cause.size(), "shm: a local process %s", ending.cause);
@@ -251,7 +252,7 @@ void Roster::report_closure(Entry& entry, Ending ending, pid_t pid) noexcept {
   context_.host.on_closed(entry, {ending.error, cause.data(), ending.passing && entry.all_consumed()});
 }
 
-void Roster::erase(Entry& entry) noexcept {
+void ChannelTable::erase(Entry& entry) noexcept {
   entry.recycle_ring();
   auto place = entries_.lower_bound(entry.peer.id);
   while (place->second.get() != &entry) ++place;

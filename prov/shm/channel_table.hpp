@@ -13,10 +13,10 @@ namespace weft::shm {
 /// and is the only place where a channel is freed while the endpoint lives.
 ///
 /// Made and destroyed under the control lock. Its other calls take that lock themselves.
-class Roster final : Hub::Client {
+class ChannelTable final : Hub::Client {
  public:
-  Roster(const LinkContext& context, Hub& hub, Segment& segment, Poller& poller);
-  ~Roster();
+  ChannelTable(const LinkContext& context, Hub& hub, Segment& segment, Poller& poller);
+  ~ChannelTable();
 
   void start(const Address& self);
   Channel& connect(const Address& peer);
@@ -27,14 +27,14 @@ class Roster final : Hub::Client {
   void report() noexcept;
 
  private:
-  struct Entry final : PolledChannel, Hook<Roster> {
-    Entry(Roster& owning, const Hub::Route& way, const Address& address, Hub::Letter last_letter);
+  struct Entry final : PolledChannel, Hook<ChannelTable> {
+    Entry(ChannelTable& owning, const Hub::Route& way, const Address& address, Hub::Letter last_letter);
 
     void on_stopped(Ending why) noexcept override;
-    void on_full() noexcept override { roster.poller_.block(*this); }
+    void on_full() noexcept override { table.poller_.block(*this); }
     void wake_peer() noexcept override;
 
-    Roster& roster;
+    ChannelTable& table;
     const Hub::Route route;
     const Address peer;
     /// Set before attach().
@@ -82,7 +82,7 @@ class Roster final : Hub::Client {
   Poller& poller_;
   Pool pool_;
   Address self_;
-  List<Entry, Roster> news_;
+  List<Entry, ChannelTable> news_;
   Entries entries_;
   bool expiry_due_ = false;
   std::unique_ptr<Control::Timer> expiry_timer_;
