@@ -18,8 +18,9 @@ if(NOT user EQUAL 0)
   string(APPEND excluded ":AsRoot.*")
 endif()
 weft_add_test(shm-processes COMMAND weft-test-shm --gtest_filter=-${excluded} ENVIRONMENT FI_WEFT_LINKS=shm)
-weft_add_test(shm-all-to-all COMMAND weft-test-shm --gtest_filter=AllToAll.* ENVIRONMENT FI_WEFT_LINKS=shm)
+weft_add_test(shm-all-to-all COMMAND weft-test-shm --gtest_filter=AllToAll.*
+  ENVIRONMENT FI_WEFT_LINKS=shm WEFT_TEST_PROCESSES=100)
 set_tests_properties(shm-all-to-all PROPERTIES RUN_SERIAL ON)
 
-weft_fuzz_test(weft-fuzz-shm-ring SOURCES fuzz_ring.cpp LIBRARIES weft_shm_rig)
-weft_fuzz_test(weft-fuzz-shm-setup SOURCES fuzz_setup.cpp LIBRARIES weft_shm_rig)
+weft_fuzz_test(weft-fuzz-shm-ring SOURCES fuzz_rig.cpp fuzz_ring.cpp LIBRARIES weft_shm_rig)
+weft_fuzz_test(weft-fuzz-shm-setup SOURCES fuzz_rig.cpp fuzz_setup.cpp LIBRARIES weft_shm_rig)

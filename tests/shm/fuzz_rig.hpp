@@ -33,4 +33,7 @@ struct FuzzRig {
   Puppet puppet{station};
 };
 
+/// Each target defines this.
+void play(FuzzRig& rig, FuzzedDataProvider& input);
+
 }  // namespace weft::shm::test

@@ -1,12 +1,9 @@
 // A connected peer writes anything into the memory that it shares with us.
 #include "fuzz_rig.hpp"
 
-using namespace weft::shm;
-using namespace weft::shm::test;
+namespace weft::shm::test {
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  FuzzedDataProvider input(data, size);
-  FuzzRig rig;
+void play(FuzzRig& rig, FuzzedDataProvider& input) {
   Puppet& puppet = rig.puppet;
   const Contact& contact = puppet.connect(rig.control);
   Ring& ours = puppet.station_segment.ring.ring();
@@ -53,5 +50,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         rig.station.link->poll();
     }
   }
-  return 0;
 }
+
+}  // namespace weft::shm::test

@@ -3,17 +3,14 @@
 
 #include "fuzz_rig.hpp"
 
-using namespace weft::shm;
-using namespace weft::shm::test;
+namespace weft::shm::test {
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  FuzzedDataProvider input(data, size);
-  FuzzRig rig;
+void play(FuzzRig& rig, FuzzedDataProvider& input) {
   Puppet& puppet = rig.puppet;
   Station& station = rig.station;
   const auto up_to = [&](unsigned most) { return input.ConsumeIntegralInRange(0U, most); };
-  const weft::Descriptor not_memory = datagram_socket();
-  const std::array<const weft::Descriptor*, 3> attachments{nullptr, puppet.segment.file().get(), &not_memory};
+  const Descriptor not_memory = datagram_socket();
+  const std::array<const Descriptor*, 3> attachments{nullptr, puppet.segment.file().get(), &not_memory};
   puppet.dial();
 
   for (int step = 0; step < 32 && input.remaining_bytes() != 0; ++step) {
@@ -51,5 +48,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         while (puppet.hear()) continue;
     }
   }
-  return 0;
 }
+
+}  // namespace weft::shm::test

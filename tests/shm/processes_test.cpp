@@ -166,6 +166,37 @@ TEST(StoppedPeer, IsNotDeclaredDeadAndHoldsNobodyElseUp) {
   EXPECT_EQ(child.join(), 0);
 }
 
+TEST(StoppedPeer, EnoughToHoldTheWholePoolHoldNobodyElseUp) {
+  Node node;
+  Node other;
+  const Buffer data = pattern(30 * KiB, 1);
+  constexpr int kEach = 12;
+  std::deque<Node> hogs;
+  std::vector<Op> sends;
+  for (int index = 0; index < 20; ++index) {
+    Node& hog = hogs.emplace_back();
+    pass_message(node, hog);
+    hog.paused = true;
+    for (int count = 0; count < kEach; ++count) sends.push_back(node.tsend(node.peer(hog), data, 1));
+  }
+  for (const std::size_t size : kSizes) pass_message(node, other, size);
+  const Buffer exposed = pattern(1 * MiB, 2);
+  const Region region = node.expose(exposed);
+  Buffer got(exposed.size());
+  other.done(other.read(other.peer(node), got, region.start));
+  EXPECT_BYTES(got, exposed);
+
+  for (Node& hog : hogs) {
+    hog.paused = false;
+    for (int count = 0; count < kEach; ++count) {
+      got.assign(data.size(), 0);
+      hog.done(hog.trecv(got, 1));
+      ASSERT_BYTES(got, data);
+    }
+  }
+  for (const Op send : sends) node.done(send);
+}
+
 TEST(DeadPeer, ManyLeaveNoDescriptorOrMappingBehind) {
   const auto segments_mapped = [] {
     std::ifstream maps("/proc/self/maps");
