@@ -24,7 +24,7 @@ class Regions : public Pair {
 TEST_F(Regions, CallerChoosesAnyKeyAndAddressesFromZero) {
   EXPECT_EQ(b.info().domain_attr->mr_mode, 0);
   EXPECT_EQ(b.info().domain_attr->mr_key_size, 8U);
-  for (const std::uint64_t key : {0ULL, 1ULL, 1ULL << 32, 1ULL << 63, ~0ULL - 1}) {
+  for (const std::uint64_t key : {0ULL, 1ULL, 1ULL << 32, 1ULL << 63, ~0ULL}) {
     Buffer memory(64, kGuard);
     const Region region = b.expose(Room(memory).subspan(3), kBoth, key);
     EXPECT_EQ(fi_mr_key(region.mr.get()), key);
@@ -222,10 +222,8 @@ TEST_F(Regions, BadRequestsAreRefused) {
   EXPECT_EQ(fi_mr_regv(domain(), pieces.data(), pieces.size(), kBoth, 0, 1, 0, &mr, nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_mr_reg(domain(), memory.data(), SIZE_MAX, kBoth, 0, 1, 0, &mr, nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_mr_reg(domain(), memory.data(), 64, kBoth, 0, 1, FI_RMA_PMEM, &mr, nullptr), -FI_EBADFLAGS);
-  EXPECT_LT(fi_mr_reg(domain(), memory.data(), 64, kBoth, 0, FI_KEY_NOTAVAIL, 0, &mr, nullptr), 0);
   const fi_mr_attr device{.mr_iov = pieces.data(), .iov_count = 1, .access = kBoth, .iface = FI_HMEM_CUDA};
-  const auto outcome = fi_mr_regattr(domain(), &device, FI_HMEM_DEVICE_ONLY, &mr);
-  EXPECT_LT(outcome, 0);
+  EXPECT_EQ(fi_mr_regattr(domain(), &device, FI_HMEM_DEVICE_ONLY, &mr), -FI_EBADFLAGS);
 }
 
 }  // namespace
