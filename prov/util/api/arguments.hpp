@@ -8,7 +8,8 @@ namespace weft::api {
 
 inline void require_buffer(const void* start, std::size_t size) {
   if ((start == nullptr && size != 0) || size > limits::kMessageSize) [[unlikely]] {
-    refuse(FI_EINVAL, "a buffer of {} bytes at {} cannot exist", size, start);
+    refuse(start == nullptr ? FI_EINVAL : FI_EMSGSIZE, "a buffer of {} bytes at {} cannot exist", size,
+           start);
   }
 }
 
