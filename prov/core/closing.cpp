@@ -64,11 +64,12 @@ void Exchange::finish(Conversation& channel) noexcept {
   channel.unlink();
   channel.state = State::ended;
   channel.vigil = {};
+  if (channel.opened) --open_channels_;
   channel.closure.can_reconnect &= channel.outflow.all_consumed();
   discard(channel.early);
   while (!channel.unsent.empty()) {
     --channel.buffers;
-    port_.give_back(static_cast<Buffer&>(pop(channel.unsent)));
+    port_.buffers().give_back(static_cast<Buffer&>(pop(channel.unsent)));
   }
   for (Item& read : channel.reading.waiting) static_cast<Read&>(read).error = channel.closure.error;
   reports_.splice(reports_.end(), channel.reading.waiting);
@@ -101,7 +102,8 @@ void Exchange::sweep() noexcept {
       if (channel.owed == 0 && channel.sending == 0) destroy(channel);
     }
   }
-  port_.replenish(channels_.size());
+  port_.replenish(open_channels_);
+  port_.buffers().trim();
   if (channels_.empty()) pace_.store(Pace::no_channels, std::memory_order_relaxed);
 }
 
@@ -134,42 +136,41 @@ void Exchange::watch_over(Conversation& channel) noexcept {
   }
 }
 
-void Exchange::probe(Conversation& channel) noexcept {
+bool Exchange::ping_if_due(Conversation& channel) noexcept {
   Conversation::Vigil& vigil = channel.vigil;
-  const bool connecting = channel.state == State::connecting;
-
-  if (connecting || vigil.pinged_at) {
-    bool present = channel.sending == 0 && channel.owed == 0;
-    if (domain_.choice.over_tcp) {
-      const Knock::Answer answer = vigil.knock.check(channel.peer.network, timeout_ / 2);
-      if (answer == Knock::Answer::gone) {
-        end(channel, connecting ? FI_ECONNREFUSED : FI_ECONNRESET, "nothing listens there",
-            Outlook::peer_gone);
-        return;
-      }
-      // After a lost connection, the listener may be another process that got the same port.
-      present = answer == Knock::Answer::present && !vigil.disconnected;
-    }
-    vigil.missing_for = present ? 0ms : vigil.missing_for + sweep_period_;
-    if (timeout_ != 0ms && vigil.silent_for >= timeout_ &&
-        (connecting || vigil.missing_for >= timeout_ / 2)) {
-      end(channel, FI_ETIMEDOUT, connecting ? "no answer to our set-up" : "the peer is silent",
-          Outlook::peer_may_live);
-      return;
-    }
-  }
-
   const Conversation::Duration interval = timeout_ != 0ms ? timeout_ / 4 : 15s;
   const bool awaited =
       !channel.outflow.all_arrived() || channel.reading.count != 0 || channel.inflow.has_gap();
-  const bool due = vigil.pinged_at ? vigil.silent_for >= *vigil.pinged_at + interval
-                                   : awaited || vigil.silent_for >= interval;
-  if (connecting || !due) return;
-  vigil.pinged_at = vigil.silent_for;
-  // Pings must not pile up behind a send to a stopped peer.
-  if (channel.sending == 0) {
-    channel.owe(wire::Kind::ping);
+  const bool unanswered = vigil.pinged_at.has_value();
+  if (unanswered ? vigil.silent_for >= *vigil.pinged_at + interval
+                 : awaited || vigil.silent_for >= interval) {
+    vigil.pinged_at = vigil.silent_for;
+    // Pings must not pile up behind a send to a stopped peer.
+    if (channel.sending == 0) channel.owe(wire::Kind::ping);
     flush(channel);
+  }
+  return unanswered || vigil.disconnected;
+}
+
+void Exchange::probe(Conversation& channel) noexcept {
+  Conversation::Vigil& vigil = channel.vigil;
+  const bool connecting = channel.state == State::connecting;
+  bool present = channel.sending == 0 && channel.owed == 0;
+  if (!connecting && !ping_if_due(channel)) return;
+
+  if (domain_.choice.over_tcp) {
+    const Knock::Answer answer = vigil.knock.check(channel.peer.network, timeout_ / 2);
+    if (answer == Knock::Answer::gone) {
+      end(channel, connecting ? FI_ECONNREFUSED : FI_ECONNRESET, "nothing listens there", Outlook::peer_gone);
+      return;
+    }
+    // After a lost connection, the listener may be another process that got the same port.
+    present = answer == Knock::Answer::present && !vigil.disconnected;
+  }
+  vigil.missing_for = present ? 0ms : vigil.missing_for + sweep_period_;
+  if (timeout_ != 0ms && vigil.silent_for >= timeout_ && (connecting || vigil.missing_for >= timeout_ / 2)) {
+    end(channel, FI_ETIMEDOUT, connecting ? "no answer to our set-up" : "the peer is silent",
+        Outlook::peer_may_live);
   }
 }
 

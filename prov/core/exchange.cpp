@@ -56,7 +56,6 @@ Conversation& Exchange::make_channel(const Address& peer, std::uint64_t token) {
     by_peer_.emplace(peer.id, &channel);
     channel.route = route;
     channel.max_body = domain_.choice.capacity - wire::kFrameOverhead;
-    port_.replenish(channels_.size());
     stir();
     return channel;
   } catch (...) {

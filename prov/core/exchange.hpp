@@ -88,6 +88,8 @@ class Exchange {
   void finish_endings() noexcept;
   void finish(Conversation& channel) noexcept;
   void watch_over(Conversation& channel) noexcept;
+  /// Returns whether there is reason to doubt the peer.
+  bool ping_if_due(Conversation& channel) noexcept;
   void probe(Conversation& channel) noexcept;
   void destroy(Conversation& channel) noexcept;
 
@@ -102,6 +104,7 @@ class Exchange {
   unsigned quiet_polls_ = 0;
   bool polled_ = false;
   bool news_ = false;
+  std::size_t open_channels_ = 0;
   std::uint64_t last_serial_ = 0;
 
   std::unordered_map<std::uint64_t, Conversation> channels_;

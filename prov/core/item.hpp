@@ -66,6 +66,7 @@ struct Buffer : Operation {
   Fid<fid_mr> region;
   void* descriptor = nullptr;
   std::byte* message = nullptr;
+  std::size_t room = 0;
   std::size_t payload_size = 0;
   std::list<Buffer>::iterator place;
 };

@@ -11,7 +11,7 @@
 namespace weft::core {
 namespace {
 
-constexpr std::size_t kMostSpares = 128;
+constexpr std::size_t kLeastReceives = 32;
 constexpr unsigned kUnusedLaneStride = 256;
 
 Operation* operation_of(void* context) noexcept {
@@ -29,9 +29,9 @@ Port::Port(Domain& domain)
   domain_.check(fi_av_open(domain_.get(), &attributes, &addresses, nullptr), "fi_av_open");
   addresses_.reset(addresses);
   main_ = open_side(name_);
-  // Here, unlike later, a failure to register can be reported.
-  give_back(make_buffer());
-  replenish(0);
+  buffers_.serve(*main_.endpoint);
+  receives_wanted_ = std::min(kLeastReceives, choice_.info->rx_attr->size);
+  post_receives();
 }
 
 Port::Side Port::open_side(Name& name) {
@@ -92,52 +92,8 @@ void Port::drop_route(Route route) noexcept {
   routes_.erase(route);
 }
 
-Buffer& Port::make_buffer() {
-  std::list<Buffer> made(1);
-  Buffer& buffer = made.front();
-  const std::size_t size = choice_.prefix + choice_.capacity;
-  // Left unwritten, so that only the pages that messages reach take up memory.
-  buffer.storage = std::make_unique_for_overwrite<std::byte[]>(size);
-  buffer.message = buffer.storage.get() + choice_.prefix;
-  buffer.place = made.begin();
-  if (choice_.demands(FI_MR_LOCAL)) {
-    buffer.region = domain_.register_range({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size},
-                                           FI_SEND | FI_RECV);
-    if (choice_.demands(FI_MR_ENDPOINT)) {
-      domain_.check(fi_mr_bind(buffer.region.get(), &main_.endpoint->fid, 0), "fi_mr_bind");
-      domain_.check(fi_mr_enable(buffer.region.get()), "fi_mr_enable");
-    }
-    buffer.descriptor = fi_mr_desc(buffer.region.get());
-  }
-  buffers_.splice(buffers_.end(), made);
-  return buffer;
-}
-
-Buffer* Port::take_buffer() noexcept {
-  if (!spare_.empty()) {
-    --spares_;
-    return &static_cast<Buffer&>(pop(spare_));
-  }
-  try {
-    return &make_buffer();
-  } catch (const std::exception& error) {
-    warn("no buffer for the core link: {}", error.what());
-    return nullptr;
-  }
-}
-
-void Port::give_back(Buffer& buffer) noexcept {
-  // A registration that is bound to an endpoint cannot be closed before it.
-  if (spares_ >= kMostSpares && !choice_.demands(FI_MR_ENDPOINT)) {
-    buffers_.erase(buffer.place);
-    return;
-  }
-  buffer.role = Item::Role::send;
-  spare_.push_front(buffer);
-  ++spares_;
-}
-
 long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
+  buffer.role = Item::Role::send;
   const std::size_t size = sizeof(wire::Header) + buffer.payload_size;
   if (may_inject && size <= inject_size_) {
     const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.address);
@@ -147,14 +103,21 @@ long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
                  route->second.address, &buffer.context);
 }
 
-void Port::replenish(std::size_t channels) noexcept {
-  receives_wanted_ = std::min(kBatch + channels, choice_.info->rx_attr->size);
+void Port::post_receives() {
   while (receives_ < receives_wanted_) {
-    Buffer* const buffer = take_buffer();
-    if (buffer == nullptr) return;
+    Buffer& buffer = buffers_.take(choice_.capacity);
     const std::size_t counted = ++receives_;
-    recycle(*buffer);
+    recycle(buffer);
     if (receives_ != counted) return;
+  }
+}
+
+void Port::replenish(std::size_t channels) noexcept {
+  receives_wanted_ = std::min(std::max(kLeastReceives, channels + kBatch), choice_.info->rx_attr->size);
+  try {
+    post_receives();
+  } catch (const std::exception& error) {
+    warn("the core link has fewer receive buffers than it wants: {}", error.what());
   }
 }
 
@@ -164,7 +127,7 @@ void Port::recycle(Buffer& buffer) noexcept {
       fi_recv(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + choice_.capacity,
               buffer.descriptor, FI_ADDR_UNSPEC, &buffer.context) != 0) {
     --receives_;
-    give_back(buffer);
+    buffers_.give_back(buffer);
   }
 }
 

@@ -5,8 +5,8 @@
 
 #include <map>
 
+#include "buffer_pool.hpp"
 #include "doorbell.hpp"
-#include "item.hpp"
 #include "wire.hpp"
 
 namespace weft::core {
@@ -42,13 +42,11 @@ class Port {
   Route add_route(const Name& name);
   void drop_route(Route route) noexcept;
 
-  /// Null if there is no memory.
-  Buffer* take_buffer() noexcept;
-  void give_back(Buffer& buffer) noexcept;
+  [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
   /// Returns 0, kInjected or a negative FI_* value.
   long send(Buffer& buffer, Route route, bool may_inject) noexcept;
 
-  /// Keeps a receive posted for each channel and some more, because a peer that stops in the middle of a
+  /// Keeps a receive posted for each open channel and some more, because a peer that stops in the middle of a
   /// message holds on to one.
   void replenish(std::size_t channels) noexcept;
   /// Takes a receive buffer back after its completion.
@@ -85,7 +83,7 @@ class Port {
   void listen(Side& side, bool wanted) const noexcept;
   /// Fills up to kBatch of `completions`, and returns how many.
   std::size_t poll(const Side& side, Completion* completions) const noexcept;
-  Buffer& make_buffer();
+  void post_receives();
 
   Domain& domain_;
   const Choice& choice_;
@@ -101,9 +99,7 @@ class Port {
   std::array<Completion, 2 * kBatch> completions_{};
 
   // The endpoints come last, so that they close before anything that they use.
-  std::list<Buffer> buffers_;
-  Items spare_;
-  std::size_t spares_ = 0;
+  BufferPool buffers_{domain_};
   Fid<fid_av> addresses_;
   Side main_;
   std::optional<Side> lane_;

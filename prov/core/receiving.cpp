@@ -85,6 +85,7 @@ void Exchange::become_open(Conversation& channel) noexcept {
   if (channel.state != State::connecting) return;
   channel.state = State::open;
   channel.opened = true;
+  port_.replenish(++open_channels_);
   channel.vigil.heard = true;
   if (channel.opening.role == Item::Role::accepted) channel.owe(wire::Kind::welcome);
   reports_.push_back(channel.opening);

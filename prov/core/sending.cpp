@@ -28,9 +28,11 @@ bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgenc
   stir();
   if (!channel.live() || channel.buffers >= most_buffers || !channel.outflow.admits(size, urgency))
     return false;
-  Buffer* const buffer = port_.take_buffer();
-  if (buffer == nullptr) {
-    end_for(channel, std::bad_alloc());
+  Buffer* buffer = nullptr;
+  try {
+    buffer = &port_.buffers().take(sizeof(wire::Header) + size);
+  } catch (const std::exception& failure) {
+    end_for(channel, failure);
     return false;
   }
   std::byte* const payload = buffer->message + sizeof(wire::Header);
@@ -86,11 +88,10 @@ bool Exchange::flush_owed(Conversation& channel) {
   while (channel.owed != 0) {
     const auto kind = static_cast<wire::Kind>(std::countr_zero(channel.owed));
     if (kind == wire::Kind::lane) port_.open_lane();
-    Buffer* const buffer = port_.take_buffer();
-    if (buffer == nullptr) throw std::bad_alloc();
-    buffer->payload_size = write_payload(channel, kind, buffer->message + sizeof(wire::Header));
-    if (!post(channel, *buffer, kind)) {
-      port_.give_back(*buffer);
+    Buffer& buffer = port_.buffers().take(sizeof(wire::Header) + sizeof(wire::Greeting));
+    buffer.payload_size = write_payload(channel, kind, buffer.message + sizeof(wire::Header));
+    if (!post(channel, buffer, kind)) {
+      port_.buffers().give_back(buffer);
       return false;
     }
     ++channel.buffers;
@@ -152,7 +153,7 @@ bool Exchange::post(Conversation& channel, Buffer& buffer, wire::Kind kind) noex
   channel.inflow.count_credit_sent();
   if (result == Port::kInjected) {
     --channel.buffers;
-    port_.give_back(buffer);
+    port_.buffers().give_back(buffer);
   } else {
     ++channel.sending;
   }
@@ -163,7 +164,7 @@ void Exchange::on_sent(Buffer& buffer, int error) noexcept {
   Conversation& channel = *buffer.channel;
   --channel.sending;
   --channel.buffers;
-  port_.give_back(buffer);
+  port_.buffers().give_back(buffer);
   // Providers flush a broken connection with FI_ECANCELED, which our caller would take for its own doing.
   if (error != 0)
     end(channel, error == FI_ECANCELED ? FI_ECONNRESET : error, "a send failed", Outlook::peer_gone);

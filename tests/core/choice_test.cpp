@@ -142,7 +142,7 @@ TEST(Choice, TheStrictProviderNoticesAnUnmetDemand) {
     const Strict strict("");
     core::Domain domain(core::choose());
     core::Port port(domain);
-    core::Buffer& buffer = *port.take_buffer();
+    core::Buffer& buffer = port.buffers().take(64);
     buffer.descriptor = nullptr;
     port.send(buffer, port.add_route(port.name()), false);
   });

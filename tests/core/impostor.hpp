@@ -19,7 +19,7 @@ class Impostor {
 
   /// Returns once the provider has taken the message. The link's control thread answers the connection.
   void say(core::wire::Header header, Bytes payload) {
-    core::Buffer& buffer = *port_.take_buffer();
+    core::Buffer& buffer = port_.buffers().take(sizeof header + payload.size());
     std::memcpy(buffer.message, &header, sizeof header);
     std::copy(payload.begin(), payload.end(), buffer.message + sizeof header);
     buffer.payload_size = payload.size();
@@ -40,7 +40,7 @@ class Impostor {
     for (const core::Completion& completion : port_.poll()) {
       auto& buffer = static_cast<core::Buffer&>(*completion.operation);
       if (buffer.role == core::Item::Role::send) {
-        port_.give_back(buffer);
+        port_.buffers().give_back(buffer);
         continue;
       }
       if (const auto message = core::wire::parse({buffer.message, completion.size}))
