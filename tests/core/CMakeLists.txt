@@ -23,6 +23,25 @@ weft_add_test(core-link-libfabric2 COMMAND ${link_test} --gtest_filter=-ThreeInt
 weft_add_test(core-link-strict COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*:Choice.*:Tcp*
   ENVIRONMENT ${with_strict} FI_WEFT_CORE=strict)
 
+function(add_core_conformance name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXCLUDE;ENVIRONMENT;LABELS")
+  weft_add_conformance(conformance-core-${name} LAUNCHER ${isolated} EXCLUDE ${arg_EXCLUDE}
+    ENVIRONMENT FI_WEFT_LINKS=core ${arg_ENVIRONMENT} LABELS ${arg_LABELS})
+endfunction()
+
+add_core_conformance(default LABELS sanitize threads)
+add_core_conformance(libfabric2 EXCLUDE "Huge*" ENVIRONMENT ${libfabric2})
+add_core_conformance(rxm EXCLUDE "Huge*" ENVIRONMENT "FI_WEFT_CORE=tcp")
+add_core_conformance(strict EXCLUDE "Huge*" ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
+
+foreach(mpi ompi4 ompi5 mpich)
+  if(NOT WEFT_SANITIZE AND TARGET weft-mpi-test-${mpi})
+    weft_add_test(mpi-${mpi}-two-hosts LABELS mpi
+      COMMAND ${isolated} ${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py ${mpi} $<TARGET_FILE:weft-mpi-test-${mpi}>)
+    set_tests_properties(mpi-${mpi}-two-hosts PROPERTIES RUN_SERIAL ON)
+  endif()
+endforeach()
+
 weft_fuzz_test(weft-fuzz-core-messages SOURCES fuzz_messages.cpp LIBRARIES weft_core_rig)
 if(WEFT_FUZZ)
   set_tests_properties(weft-fuzz-core-messages PROPERTIES ENVIRONMENT FI_WEFT_IFACE=lo)
