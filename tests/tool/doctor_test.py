@@ -62,8 +62,11 @@ class Doctor(ProgramTest):
         self.assertIn("FI_WEFT_MR_MONITOR=none", str(self.findings))
 
     def test_bad_settings_are_failures(self) -> None:
-        self.examine(False, FI_WEFT_LINKS="tin-can", FI_WEFT_MR_MONITOR="guess", FI_PROVIDER="")
+        self.examine(False, FI_WEFT_LINKS="tin-can", FI_PROVIDER="tcp")
+        self.assert_found("failure", "plug-in", "hides it / export FI_PROVIDER=weft")
+        self.assert_found("ok", "transfer over shm", "intact")
         self.assert_found("failure", "links", "FI_WEFT_LINKS")
+        self.examine(False, FI_WEFT_MR_MONITOR="guess", FI_PROVIDER_PATH=".")
         self.assert_found("failure", "memory monitor", "FI_WEFT_MR_MONITOR")
 
     def test_a_low_limit_on_locked_memory_is_reported(self) -> None:

@@ -71,7 +71,7 @@ void check_monitor(Findings& findings, bool has_adapter) {
       {has_adapter ? Verdict::warning : Verdict::note, kSubject,
        text("registrations are not cached, which slows large messages on an RDMA adapter: {}",
             by_choice ? text("no monitor starts with {}={}", settings::kMonitor.variable(), *requested)
-                      : userfault),
+                      : "userfaultfd: " + userfault),
        by_choice
            ? "unset " + settings::kMonitor.variable()
            : "use a recent kernel, and allow userfaultfd: in the container's seccomp profile, by access to "

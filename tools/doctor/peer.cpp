@@ -142,6 +142,7 @@ class Side {
 }  // namespace
 
 void run_peer(const std::string& link) {
+  setenv("FI_PROVIDER", "weft", 1);
   setenv("FI_WEFT_LINKS", link.c_str(), 1);
   // The provider gives the cause of a failure in its log.
   setenv("FI_LOG_LEVEL", "warn", 1);

@@ -3,6 +3,7 @@
 #include <rdma/fabric.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include "base/text.hpp"
@@ -30,6 +31,13 @@ std::optional<std::uint32_t> listed_version() {
   for (const fi_info* entry = first; entry != nullptr; entry = entry->next)
     if (std::string_view(entry->fabric_attr->prov_name) == "weft") return entry->fabric_attr->prov_version;
   return std::nullopt;
+}
+
+/// FI_PROVIDER is a list of the providers to use, or after "^" of those to hide.
+bool hides_weft(const std::string& filter) {
+  const bool negated = filter.starts_with('^');
+  const bool listed = strcasestr(text(",{},", filter.substr(negated ? 1 : 0)).c_str(), ",weft,") != nullptr;
+  return !filter.empty() && listed == negated;
 }
 
 bool holds_plugin(const fs::path& directory) {
@@ -84,7 +92,10 @@ bool check_plugin(Findings& findings) {
   if (const std::optional<std::uint32_t> version = listed_version()) {
     findings.push_back(
         {Verdict::ok, "plug-in", text("libfabric {} finds weft {}", dotted(fi_version()), dotted(*version))});
-    if (filter != "weft")
+    if (hides_weft(filter))
+      findings.push_back({Verdict::failure, "plug-in", text("FI_PROVIDER='{}' hides it", filter),
+                          "export FI_PROVIDER=weft"});
+    else if (filter != "weft")
       findings.push_back({Verdict::warning, "plug-in",
                           text("FI_PROVIDER is {}, so a program may pick another provider",
                                filter.empty() ? "not set" : text("'{}'", filter)),
@@ -95,11 +106,10 @@ bool check_plugin(Findings& findings) {
     findings.push_back({Verdict::failure, "plug-in", "it cannot be loaded: " + error,
                         "install what it needs, or build it again on this host"});
   } else {
-    findings.push_back(
-        {Verdict::failure, "plug-in",
-         text("libfabric {} does not offer weft with FI_PROVIDER='{}' and FI_PROVIDER_PATH='{}'",
-              dotted(fi_version()), filter, directories),
-         text("export FI_PROVIDER=weft FI_PROVIDER_PATH={}", own_directory())});
+    findings.push_back({Verdict::failure, "plug-in",
+                        text("libfabric {} does not find weft with FI_PROVIDER_PATH='{}'",
+                             dotted(fi_version()), directories),
+                        text("export FI_PROVIDER=weft FI_PROVIDER_PATH={}", own_directory())});
   }
   return false;
 }

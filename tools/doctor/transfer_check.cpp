@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "doctor/checks.hpp"
@@ -46,13 +47,19 @@ class Peer {
     if (status == 0) return {};
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
       return text("no result in {} seconds", kDeadlineSeconds);
-    std::string said = read_file(text("/proc/self/fd/{}", output_.get()), std::size_t{1} << 30);
-    if (WIFSIGNALED(status)) said += text("{}\n", strsignal(WTERMSIG(status)));
-    if (said.empty()) return text("exit status {}", WEXITSTATUS(status));
-    std::string lines;
-    for (const char letter : said.substr(0, said.size() - 1))
-      lines += letter == '\n' ? "; " : std::string(1, letter);
-    return lines;
+    std::string causes;
+    std::istringstream said(read_file(text("/proc/self/fd/{}", output_.get()), std::size_t{1} << 30));
+    for (std::string line; std::getline(said, line);) {
+      // libfabric's own lines are about other providers. Ours lose the log's prefix.
+      if (line.find("::core:core:") != std::string::npos || line.find(":fi_getinfo_(") != std::string::npos)
+        continue;
+      constexpr std::string_view kPrefixEnd = "<warn> ";
+      if (const std::size_t at = line.find(kPrefixEnd); at != std::string::npos)
+        line.erase(0, at + kPrefixEnd.size());
+      causes += line + "; ";
+    }
+    return causes +
+           (WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : text("exit status {}", WEXITSTATUS(status)));
   }
 
  private:
