@@ -47,17 +47,28 @@ endif()
 # plug-in, the tests and the kit.
 if(WEFT_LTO AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT WEFT_SANITIZE)
   set(WEFT_FAT_OBJECTS ON)
-  add_link_options(-fno-lto)
 endif()
 
 include(cmake/WeftFuzz.cmake)
 include(cmake/WeftProvider.cmake)
-include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric>=1.17)
 
+# Follow libfabric's layout under every prefix, so that under its own the plug-in is found unaided.
+if(NOT CMAKE_INSTALL_LIBDIR)
+  file(RELATIVE_PATH CMAKE_INSTALL_LIBDIR ${FABRIC_PREFIX} ${FABRIC_LIBDIR})
+endif()
+if(NOT CMAKE_INSTALL_DOCDIR)
+  set(CMAKE_INSTALL_DOCDIR share/doc/weft)
+endif()
+include(GNUInstallDirs)
+
 add_subdirectory(prov)
+if(WEFT_FAT_OBJECTS)
+  # All else links the machine code. This must follow prov, since no later -flto would override it.
+  add_link_options(-fno-lto)
+endif()
 add_subdirectory(man)
 
 if(NOT WEFT_PLUGIN_ONLY)
@@ -67,3 +78,5 @@ if(NOT WEFT_PLUGIN_ONLY)
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)
