@@ -3,7 +3,6 @@ project(Weft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WEFT_PLUGIN_ONLY "Build only the plug-in and the link kit: no tool, benchmarks or tests" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
-option(WEFT_LTO "Optimise the plug-in across files, in a GCC Release build" OFF)
 option(WEFT_FUZZ "Build the libFuzzer programs (needs Clang and WEFT_SANITIZE)" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
 
@@ -43,12 +42,6 @@ if(WEFT_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# Only GCC can put machine code beside the intermediate form, so that one static library serves the optimised
-# plug-in, the tests and the kit.
-if(WEFT_LTO AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT WEFT_SANITIZE)
-  set(WEFT_FAT_OBJECTS ON)
-endif()
-
 include(cmake/WeftFuzz.cmake)
 include(cmake/WeftProvider.cmake)
 find_package(PkgConfig REQUIRED)
@@ -65,10 +58,6 @@ endif()
 include(GNUInstallDirs)
 
 add_subdirectory(prov)
-if(WEFT_FAT_OBJECTS)
-  # All else links the machine code. This must follow prov, since no later -flto would override it.
-  add_link_options(-fno-lto)
-endif()
 add_subdirectory(man)
 
 if(NOT WEFT_PLUGIN_ONLY)

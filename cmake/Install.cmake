@@ -16,13 +16,6 @@ install(EXPORT WeftTargets NAMESPACE Weft:: DESTINATION ${package_dir})
 install(DIRECTORY include/fi TYPE INCLUDE)
 install(FILES prov/util/base/descriptor.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fi)
 install(DIRECTORY examples/socket_link DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
-if(WEFT_FAT_OBJECTS)
-  # Another version of GCC would reject the intermediate form, so only the machine code is installed.
-  install(CODE "
-    get_filename_component(libdir \"${CMAKE_INSTALL_LIBDIR}\" ABSOLUTE BASE_DIR \"\${CMAKE_INSTALL_PREFIX}\")
-    execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${CMAKE_OBJCOPY}\" -R .gnu.lto_* -R .gnu.debuglto_*
-      \"\$ENV{DESTDIR}\${libdir}/$<TARGET_FILE_NAME:weft_framework>\")")
-endif()
 
 write_basic_package_version_file(WeftConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/WeftConfig.cmake cmake/WeftProvider.cmake cmake/provider.map

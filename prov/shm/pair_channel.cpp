@@ -61,7 +61,26 @@ bool PairChannel::may_have_room() noexcept {
          writer_.corrupt();
 }
 
-unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept {
+void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
+  unsigned spent = 0;
+  for (std::uint64_t word = reader_.link_word(); reader_.is_new(word) && !stopped_;
+       word = reader_.link_word()) {
+    const auto label = static_cast<std::uint32_t>(word >> 32);
+    if (label >= kWord && label <= kMaxLineFrame) [[likely]] {
+      host.on_frame(*this, {reader_.frame(), label});
+      reader_.advance_line();
+      ++spent;
+    } else {
+      spent += receive_long(host, label);
+    }
+    if (spent >= budget) break;
+  }
+  frames_received_ += spent;
+  writer_.end_burst();
+  if (reader_.should_publish()) publish();
+}
+
+[[gnu::noinline]] unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept {
   const bool in_pool = (label & kInPool) != 0;
   const std::size_t size = label & ~kInPool;
   const std::uint64_t offset = in_pool ? reader_.pool_offset() : 0;
@@ -80,11 +99,24 @@ unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept
 
   const Bytes frame(in_pool ? peer_.front.data() + kPoolOffset + offset : reader_.frame(), size);
   prefetch(frame);
+  if (in_pool) prefetch_next_pool_frame();
+
   host.on_frame(*this, frame);
   reader_.advance(in_pool ? kWord : size);
   if (!in_pool) return 1;
   publish();
   return kPoolFrameWeight;
+}
+
+/// Its first lines then arrive while the present frame is being copied.
+void PairChannel::prefetch_next_pool_frame() const noexcept {
+  RingReader next = reader_;
+  next.advance(kWord);
+  const std::uint64_t word = next.link_word();
+  if (!next.is_new(word) || (word >> 32 & kInPool) == 0) return;
+  next.prefetch(1);
+  const std::uint64_t offset = std::min<std::uint64_t>(next.pool_offset(), kPoolBytes - kPrefetchBytes);
+  prefetch({peer_.front.data() + kPoolOffset + offset, kPrefetchBytes});
 }
 
 void PairChannel::publish() noexcept {

@@ -26,21 +26,7 @@ class PairChannel : public Channel {
   [[nodiscard]] bool has_frame() const noexcept { return reader_.is_new(reader_.link_word()); }
 
   /// Delivers frames until they weigh `budget`.
-  void receive(LinkHost& host, unsigned budget) noexcept {
-    for (unsigned spent = 0; spent < budget && !stopped_; ++frames_received_) {
-      const std::uint64_t word = reader_.link_word();
-      if (!reader_.is_new(word)) break;
-      const auto label = static_cast<std::uint32_t>(word >> 32);
-      if (label >= kWord && label <= kMaxLineFrame) [[likely]] {
-        host.on_frame(*this, {reader_.frame(), label});
-        reader_.advance(kMaxLineFrame);
-        ++spent;
-      } else {
-        spent += receive_long(host, label);
-      }
-    }
-    if (reader_.should_publish()) publish();
-  }
+  void receive(LinkHost& host, unsigned budget) noexcept;
 
   void set_hot(bool hot) noexcept { reader_.set_hot(hot); }
 
@@ -56,7 +42,7 @@ class PairChannel : public Channel {
   [[nodiscard]] bool stopped() const noexcept { return stopped_; }
   [[nodiscard]] bool has_sent() const noexcept { return writer_.position() != 0; }
   [[nodiscard]] bool all_consumed() noexcept { return writer_.refresh() == writer_.position(); }
-  /// Wraps around.
+  /// Frames count by their weight. Wraps around.
   [[nodiscard]] unsigned frames_received() const noexcept { return frames_received_; }
 
   /// See Segment::OwnRing::recycle.
@@ -81,6 +67,7 @@ class PairChannel : public Channel {
   bool write(Head head, Bytes body, Urgency urgency) noexcept;
   /// Returns the frame's weight.
   unsigned receive_long(LinkHost& host, std::uint32_t label) noexcept;
+  void prefetch_next_pool_frame() const noexcept;
   void publish() noexcept;
   void notify_peer() noexcept;
   void ring_doorbell() noexcept;

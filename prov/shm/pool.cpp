@@ -39,11 +39,13 @@ Pool::Lease::Outcome Pool::Lease::send(Head head, Bytes body, Urgency urgency) n
   // The body is aligned to a line, and the head ends where it begins.
   const std::size_t body_offset = held_.back().chunk + next_body_;
   const std::size_t offset = body_offset - head.size_bytes();
+
+  writer_.write(pool_.memory_ + body_offset, body);
   copy_head(reinterpret_cast<std::uint64_t*>(pool_.memory_ + offset), head);
-  std::memcpy(pool_.memory_ + body_offset, body.data(), body.size());
   ring_.write_reference(offset, head.size_bytes() + body.size());
   held_.back().needed_until = ring_.position();
   next_body_ += whole_lines(body.size() + kMaxHead);
+
   return Outcome::sent;
 }
 

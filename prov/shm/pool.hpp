@@ -3,6 +3,7 @@
 
 #include <boost/container/static_vector.hpp>
 
+#include "body_writer.hpp"
 #include "lists.hpp"
 #include "ring.hpp"
 
@@ -44,6 +45,7 @@ class Pool {
     boost::container::static_vector<Held, kChunksPerChannel> held_;
     /// Where in the newest chunk another body would begin.
     std::size_t next_body_ = 0;
+    BodyWriter writer_;
   };
 
   explicit Pool(std::byte* memory) noexcept : memory_(memory) {}

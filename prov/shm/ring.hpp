@@ -12,10 +12,12 @@ namespace weft::shm {
 /// Word by word: the caller has just stored the head that way, and a wider load would wait for those stores.
 inline void copy_head(std::uint64_t* to, Head head) noexcept {
   const volatile std::uint64_t* from = head.data();
-  std::size_t index = 0;
-  do {
+  const std::size_t count = head.size();
+#pragma GCC unroll 8
+  for (std::size_t index = 0; index < kMaxHeadWords; ++index) {
     to[index] = from[index];
-  } while (++index < head.size());
+    if (index + 1 == count) return;
+  }
 }
 
 class RingWriter {
@@ -32,6 +34,7 @@ class RingWriter {
     position_ = position + kLine;
     fill(entry, head, body);
     publish(entry, link_word(position, size));
+    if (position >= burst_from_) prefetch_for_writing(entry + kLinesAhead * (kLine / kWord));
     return true;
   }
 
@@ -90,6 +93,9 @@ class RingWriter {
     return ring_->room_wanted.exchange(1, std::memory_order_seq_cst) == 0;
   }
 
+  /// The peer has sent something, so the next frames may be an answer that it waits for.
+  void end_burst() noexcept { burst_from_ = position_ + kBurstLines * kLine; }
+
   /// Makes try_write_line() refuse until the next write().
   void stop() noexcept { plain_until_ = 0; }
 
@@ -109,7 +115,7 @@ class RingWriter {
   }
 
   [[nodiscard]] std::uint64_t* at(Position position) const noexcept {
-    return &ring_->words[position % kRingBytes / kWord];
+    return ring_->words.data() + position % kRingBytes / kWord;
   }
   static std::byte* body_of(std::uint64_t* entry, Head head) noexcept {
     return reinterpret_cast<std::byte*>(entry + 1 + head.size());
@@ -137,6 +143,9 @@ class RingWriter {
     fill_first_line();
     publish(at(position_), link_word(position_, label));
     position_ = next;
+    // The next frame is likely as long. Its first line stays with the receiver, which spins on it.
+    for (std::size_t line = kLine; line < kWord + size; line += kLine)
+      prefetch_for_writing(at(next) + line / kWord);
     const Position last_entry = next - next % kRingBytes + kLastEntry;
     plain_until_ = stale ? 0 : std::min(last_entry, limit(Urgency::ordinary));
   }
@@ -147,6 +156,7 @@ class RingWriter {
   Position plain_until_ = 0;
   /// Lines before this may begin with payload of the last lap.
   Position stale_until_ = 0;
+  Position burst_from_ = 0;
   Position consumed_ = 0;
   bool corrupt_ = false;
 };
@@ -177,6 +187,17 @@ class RingReader {
     position_ = position_after(position_, size);
     entry_ = &ring_->words[position_ % kRingBytes / kWord];
   }
+
+  /// As advance(), for an entry of one line.
+  void advance_line() noexcept {
+    if (position_ % kRingBytes == kLastEntry) [[unlikely]]
+      return advance(kMaxLineFrame);
+    position_ += kLine;
+    entry_ += kLine / kWord;
+  }
+
+  /// Starts to fetch the line `lines` ahead.
+  void prefetch(std::size_t lines) const noexcept { __builtin_prefetch(entry_ + lines * (kLine / kWord)); }
 
   [[nodiscard]] bool should_publish() const noexcept { return position_ - published_ >= kPublishBytes; }
 

@@ -24,7 +24,9 @@ class ShmLink final : public Link {
     hub_.reset();
   }
 
-  LinkTraits traits() const noexcept override { return {.level = Level::frames, .eager_limit = kEagerLimit}; }
+  LinkTraits traits() const noexcept override {
+    return {.level = Level::frames, .eager_limit = kEagerLimit, .least_fragment = kLeastFragment};
+  }
 
   void write_address(std::span<std::byte> part) const override {
     const LocalAddress address = hub_->address();
@@ -61,13 +63,13 @@ LinkSurvey survey() {
   return {.state = LinkSurvey::State::usable};
 }
 
-std::unique_ptr<Link> open(const LinkContext& context) {
+std::unique_ptr<Link> open_link(const LinkContext& context) {
   const std::lock_guard guard(context.control);
   return std::make_unique<ShmLink>(context);
 }
 
 }  // namespace
 
-constinit const LinkType kLinkType{"shm", kLinkCode, Reach::local, {}, survey, open};
+constinit const LinkType kLinkType{"shm", kLinkCode, Reach::local, {}, survey, open_link};
 
 }  // namespace weft::shm

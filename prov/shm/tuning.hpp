@@ -12,14 +12,14 @@ inline constexpr std::size_t kLine = 64;
 /// One direction of one channel, with its control words. A power of two.
 inline constexpr std::size_t kRingBytes = std::size_t{16} << 10;
 /// Larger bodies go through the sender's pool.
-inline constexpr std::size_t kMaxRingBody = 1024;
-inline constexpr std::size_t kMaxPoolBody = std::size_t{32} << 10;
+inline constexpr std::size_t kMaxRingBody = 2048;
+inline constexpr std::size_t kMaxPoolBody = std::size_t{64} << 10;
 /// Where a chunk's first body begins. Half a page away from page-aligned user buffers, so that neither
 /// copy's loads alias its stores.
 inline constexpr std::size_t kFirstBody = 2048;
 /// A chunk holds one largest body or several smaller ones.
 inline constexpr std::size_t kChunkBytes = kMaxPoolBody + 2 * kFirstBody;
-inline constexpr std::size_t kPoolChunks = 112;
+inline constexpr std::size_t kPoolChunks = 56;
 
 // Sending.
 
@@ -30,6 +30,22 @@ inline constexpr std::size_t kChunksPerChannel = 8;
 /// Up to this many, touching a new chunk is preferred to reading how far the receivers have got.
 inline constexpr std::size_t kWarmChunks = 8;
 inline constexpr std::size_t kEagerLimit = std::size_t{64} << 10;
+/// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
+inline constexpr std::size_t kLeastFragment = std::size_t{16} << 10;
+
+/// After this many lines with no frame from the peer, a sender claims each line kLinesAhead before it needs
+/// it. That would slow an exchange, because the receiver then misses on the line after each frame.
+inline constexpr std::size_t kBurstLines = 3;
+inline constexpr std::size_t kLinesAhead = 3;
+
+/// See BodyWriter. Intervals count bodies of at least this size.
+inline constexpr std::size_t kLeastUncachedBody = 2048;
+inline constexpr int kFirstTrial = 8;
+inline constexpr int kLongestTrialInterval = 512;
+/// For each way of writing. Odd, for the median.
+inline constexpr std::size_t kTrialBodies = 3;
+/// Reading from memory costs the receiver more, so writing there must be this much faster.
+inline constexpr float kUncachedAdvantage = 1.4F;
 
 // Receiving.
 

@@ -14,3 +14,11 @@ target_include_directories(weft_framework SYSTEM PUBLIC
 target_link_libraries(weft_framework PUBLIC PkgConfig::FABRIC Threads::Threads)
 set_source_files_properties(api/provider.cpp PROPERTIES COMPILE_DEFINITIONS
   "WEFT_VERSION_MAJOR=${PROJECT_VERSION_MAJOR};WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR}")
+
+# One unit for each directory, but for base, whose files a simulation replaces one by one.
+set_target_properties(weft_framework PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(directory api completion endpoint info match mr peer proto)
+  set(members ${sources})
+  list(FILTER members INCLUDE REGEX "/util/${directory}/[^/]*$")
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${directory})
+endforeach()

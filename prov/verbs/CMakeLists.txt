@@ -7,5 +7,3 @@ add_library(weft_verbs STATIC
 target_include_directories(weft_verbs PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/..>)
 target_link_libraries(weft_verbs PUBLIC weft_framework PkgConfig::IBVERBS PRIVATE PkgConfig::HWLOC)
-# The files share heavy headers, and the per-message path inlines across them.
-set_target_properties(weft_verbs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

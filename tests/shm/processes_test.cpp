@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 /// One line, several, one chunk, and a rendezvous.
-constexpr std::array kSizes{std::size_t{8}, std::size_t{600}, 20 * KiB, 1 * MiB};
+constexpr std::array kSizes{std::size_t{8}, std::size_t{600}, 12 * KiB, 1 * MiB};
 
 /// Both sides call this.
 void swap_messages(Node& node, fi_addr_t peer) {
@@ -103,7 +103,7 @@ TEST(DeadPeer, ThatSentAndExitedBeforeWeLookedIsStillHeard) {
 TEST(DeadPeer, KilledHalfWayThroughAFrameBlocksNobodyElse) {
   Node node;
   Node bystander;
-  for (const std::size_t size : {std::size_t{600}, 20 * KiB}) {
+  for (const std::size_t size : {std::size_t{600}, 12 * KiB}) {
     Child child([size](const Line& line) {
       Node sender;
       const fi_addr_t peer = line.introduce(sender);

@@ -6,8 +6,12 @@
 
 namespace weft::api {
 
+inline bool plausible(const void* start, std::size_t size) noexcept {
+  return start != nullptr ? size <= limits::kMessageSize : size == 0;
+}
+
 inline void require_buffer(const void* start, std::size_t size) {
-  if ((start == nullptr && size != 0) || size > limits::kMessageSize) [[unlikely]] {
+  if (!plausible(start, size)) [[unlikely]] {
     refuse(start == nullptr ? FI_EINVAL : FI_EMSGSIZE, "a buffer of {} bytes at {} cannot exist", size,
            start);
   }

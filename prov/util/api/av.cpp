@@ -115,7 +115,7 @@ const char* describe(fid_av* /*av*/, const void* address, char* buffer, std::siz
   return result == 0 ? buffer : nullptr;
 }
 
-int bind(fid* object, fid* other, std::uint64_t flags) noexcept {
+int bind_to_av(fid* object, fid* other, std::uint64_t flags) noexcept {
   return guarded([&] {
     require_flags(flags, 0);
     if (from<Av>(object).events) refuse(FI_EINVAL, "the address vector has an event queue already");
@@ -128,7 +128,7 @@ constinit fi_ops_av av_ops{sizeof(fi_ops_av), insert,   insert_service, insert_s
 
 }  // namespace
 
-constinit fi_ops av_object_ops = object_ops<Av>(bind);
+constinit fi_ops av_object_ops = object_ops<Av>(bind_to_av);
 
 int open_av(fid_domain* domain, fi_av_attr* attributes, fid_av** result, void* context) noexcept {
   return guarded([&] {

@@ -54,7 +54,7 @@ int wait(fid_cntr* handle, std::uint64_t threshold, int timeout) noexcept {
   });
 }
 
-int control(fid* object, int command, void* argument) noexcept {
+int control_cntr(fid* object, int command, void* argument) noexcept {
   return guarded([&] {
     if (command == FI_GETOPSFLAG) {
       required(static_cast<std::uint64_t*>(argument), "the argument") = 0;
@@ -77,7 +77,7 @@ constinit fi_ops_cntr cntr_ops{.size = sizeof(fi_ops_cntr),
 
 }  // namespace
 
-constinit fi_ops cntr_object_ops = object_ops<Cntr>(kUnsupported, control);
+constinit fi_ops cntr_object_ops = object_ops<Cntr>(kUnsupported, control_cntr);
 
 bool may_sleep(Cntr& cntr) {
   cntr.wait.require_waitable();

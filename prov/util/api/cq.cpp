@@ -5,24 +5,24 @@
 namespace weft::api {
 namespace {
 
-template <typename Entry>
+template <typename Entry, bool kShared>
 [[gnu::always_inline]] inline ssize_t read_entries(fid_cq* cq, void* entries, std::size_t count,
                                                    fi_addr_t* sources) noexcept {
   if (entries == nullptr && count != 0) [[unlikely]] {
     log_line(LogLevel::warn, "buf is null");
     return -FI_EINVAL;
   }
-  return static_cast<Cq*>(cq)->queue.read(static_cast<Entry*>(entries), count, sources);
+  return static_cast<Cq*>(cq)->queue.read<Entry, kShared>(static_cast<Entry*>(entries), count, sources);
 }
 
-template <typename Entry>
+template <typename Entry, bool kShared>
 ssize_t read(fid_cq* cq, void* entries, std::size_t count) noexcept {
-  return read_entries<Entry>(cq, entries, count, nullptr);
+  return read_entries<Entry, kShared>(cq, entries, count, nullptr);
 }
 
-template <typename Entry>
+template <typename Entry, bool kShared>
 ssize_t read_from(fid_cq* cq, void* entries, std::size_t count, fi_addr_t* sources) noexcept {
-  return read_entries<Entry>(cq, entries, count, sources);
+  return read_entries<Entry, kShared>(cq, entries, count, sources);
 }
 
 /// A threshold is only a hint, so the first entry ends the wait.
@@ -95,24 +95,31 @@ const char* describe(fid_cq* /*cq*/, int error, const void* data, char* buffer, 
   return copy_text(has_cause ? cause : fi_strerror(error), buffer, size);
 }
 
-int control(fid* object, int command, void* argument) noexcept {
+int control_cq(fid* object, int command, void* argument) noexcept {
   return guarded([&] { from<Cq>(object).wait.control(from<Cq>(object).queue, command, argument); });
 }
 
-template <typename Entry>
-constinit fi_ops_cq cq_ops{sizeof(fi_ops_cq), read<Entry>,        read_from<Entry>, read_failure,
-                           wait_and_read,     wait_and_read_from, signal,           describe};
+template <typename Entry, bool kShared>
+constinit fi_ops_cq cq_ops{sizeof(fi_ops_cq),
+                           read<Entry, kShared>,
+                           read_from<Entry, kShared>,
+                           read_failure,
+                           wait_and_read,
+                           wait_and_read_from,
+                           signal,
+                           describe};
 
+template <bool kShared>
 fi_ops_cq& ops_for(std::uint32_t format) {
   switch (format) {
     case FI_CQ_FORMAT_CONTEXT:
-      return cq_ops<fi_cq_entry>;
+      return cq_ops<fi_cq_entry, kShared>;
     case FI_CQ_FORMAT_MSG:
-      return cq_ops<fi_cq_msg_entry>;
+      return cq_ops<fi_cq_msg_entry, kShared>;
     case FI_CQ_FORMAT_DATA:
-      return cq_ops<fi_cq_data_entry>;
+      return cq_ops<fi_cq_data_entry, kShared>;
     case FI_CQ_FORMAT_TAGGED:
-      return cq_ops<fi_cq_tagged_entry>;
+      return cq_ops<fi_cq_tagged_entry, kShared>;
     default:
       refuse(FI_EINVAL, "there is no completion format {}", format);
   }
@@ -120,7 +127,7 @@ fi_ops_cq& ops_for(std::uint32_t format) {
 
 }  // namespace
 
-constinit fi_ops cq_object_ops = object_ops<Cq>(kUnsupported, control);
+constinit fi_ops cq_object_ops = object_ops<Cq>(kUnsupported, control_cq);
 
 bool may_sleep(Cq& cq) {
   cq.wait.require_waitable();
@@ -135,8 +142,9 @@ int open_cq(fid_domain* domain, fi_cq_attr* attributes, fid_cq** result, void* c
     require_flags(required(attributes, "attr").flags, FI_AFFINITY);
     required(result, "cq");
     if (number_in(attributes->format) == FI_CQ_FORMAT_UNSPEC) attributes->format = FI_CQ_FORMAT_CONTEXT;
-    fi_ops_cq& ops = ops_for(number_in(attributes->format));
-    *result = new Cq(static_cast<Domain&>(*domain), *attributes);
+    auto& owner = static_cast<Domain&>(*domain);
+    fi_ops_cq& ops = (owner.shared ? ops_for<true> : ops_for<false>)(number_in(attributes->format));
+    *result = new Cq(owner, *attributes);
     **result = {{FI_CLASS_CQ, context, &cq_object_ops}, &ops};
   });
 }

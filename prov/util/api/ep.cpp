@@ -15,7 +15,7 @@ namespace {
 /// Options that only libfabric 2's headers name.
 enum LaterOption { kMaxMsgSize = 12, kMaxAtomicSize = 15, kInjectMsgSize = 16, kInjectAtomicSize = 19 };
 
-int bind(fid* object, fid* other, std::uint64_t flags) noexcept {
+int bind_to_ep(fid* object, fid* other, std::uint64_t flags) noexcept {
   return guarded([&] {
     Ep& ep = from<Ep>(object);
     if (!ep.owned) refuse(FI_EINVAL, "nothing binds to an alias");
@@ -71,7 +71,7 @@ void make_alias(Ep& original, const struct fi_alias& request) {
   result = &alias.release()->fid;
 }
 
-int control(fid* object, int command, void* argument) noexcept {
+int control_ep(fid* object, int command, void* argument) noexcept {
   return guarded([&] {
     Ep& ep = from<Ep>(object);
     if (command == FI_ENABLE) {
@@ -174,7 +174,7 @@ int get_name(fid* object, void* buffer, std::size_t* size) noexcept {
   });
 }
 
-constinit fi_ops ep_object_ops = object_ops<Ep>(bind, control, open_extension);
+constinit fi_ops ep_object_ops = object_ops<Ep>(bind_to_ep, control_ep, open_extension);
 constinit fi_ops_ep ep_ops{sizeof(fi_ops_ep), cancel,       get_option,    set_option,
                            kUnsupported,      kUnsupported, receives_left, transmits_left};
 constinit fi_ops_cm cm_ops{sizeof(fi_ops_cm), kUnsupported, get_name,     kUnsupported, kUnsupported,

@@ -48,11 +48,11 @@ const char* describe(fid_eq* /*eq*/, int error, const void* /*data*/, char* buff
   return copy_text(fi_strerror(error), buffer, size);
 }
 
-int control(fid* object, int command, void* argument) noexcept {
+int control_eq(fid* object, int command, void* argument) noexcept {
   return guarded([&] { from<Eq>(object).wait.control(from<Eq>(object).queue, command, argument); });
 }
 
-constinit fi_ops eq_object_ops = object_ops<Eq>(kUnsupported, control);
+constinit fi_ops eq_object_ops = object_ops<Eq>(kUnsupported, control_eq);
 constinit fi_ops_eq eq_ops{sizeof(fi_ops_eq), read, read_failure, write, wait_and_read, describe};
 
 }  // namespace

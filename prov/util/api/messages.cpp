@@ -38,15 +38,35 @@ ssize_t send_vector(fid_ep* ep, const fi_msg_tagged& message, Flags flags, Flags
   });
 }
 
-[[gnu::always_inline]] inline ssize_t receive_buffer(fid_ep* ep, void* start, std::size_t size,
-                                                     fi_addr_t from, Tag tag, Tag ignore, void* context,
-                                                     Flags flags) noexcept {
-  return on_engine(
-      ep, [&](Engine & engine) __attribute__((always_inline)) {
-        require_buffer(start, size);
-        return post_receive(engine, from, tag, ignore, context, engine.receives.effective(flags), start,
-                            size);
-      });
+/// `kKind` is FI_MSG or FI_TAGGED.
+template <Flags kKind>
+Flags receive_defaults(fid_ep* ep) noexcept {
+  return ep_of(ep).receive_flags & (kKind == FI_MSG ? offer::kReceiveFlags : FI_COMPLETION);
+}
+
+/// It has the arguments of fi_trecv, so that receive_buffer() can jump here.
+template <Flags kKind>
+[[gnu::noinline]] ssize_t receive_buffer_with_care(fid_ep* ep, void* start, std::size_t size, void* /*desc*/,
+                                                   fi_addr_t from, Tag tag, Tag ignore,
+                                                   void* context) noexcept {
+  return on_engine(ep, [&](Engine& engine) {
+    require_buffer(start, size);
+    const Flags flags = engine.receives.effective(receive_defaults<kKind>(ep)) | kKind;
+    if (post_at_once(engine, from, tag, ignore, context, flags, start, size)) return ssize_t{0};
+    return post_receive(engine, from, tag, ignore, context, flags, Pieces(start, size));
+  });
+}
+
+template <Flags kKind>
+ssize_t receive_buffer(fid_ep* ep, void* start, std::size_t size, void* desc, fi_addr_t from, Tag tag,
+                       Tag ignore, void* context) noexcept {
+  if (Engine* const engine = ep_of(ep).endpoint->unguarded_engine();
+      engine != nullptr && plausible(start, size)) {
+    const Flags flags = engine->receives.effective(receive_defaults<kKind>(ep)) | kKind;
+    if (post_at_once(*engine, from, tag, ignore, context, flags, start, size)) [[likely]]
+      return 0;
+  }
+  return receive_buffer_with_care<kKind>(ep, start, size, desc, from, tag, ignore, context);
 }
 
 ssize_t receive_vector(fid_ep* ep, const fi_msg_tagged& message, Flags given, Flags kind) noexcept {
@@ -70,9 +90,8 @@ ssize_t receive_vector(fid_ep* ep, const fi_msg_tagged& message, Flags given, Fl
   });
 }
 
-/// The masks change nothing, but let the compiler drop the tests for flags that cannot be set.
+/// The mask changes nothing, but lets the compiler drop the tests for flags that cannot be set.
 Flags transmit_defaults(fid_ep* ep) noexcept { return ep_of(ep).transmit_flags & offer::kTransmitFlags; }
-Flags receive_defaults(fid_ep* ep) noexcept { return ep_of(ep).receive_flags & offer::kReceiveFlags; }
 
 fi_msg_tagged with_tag(const fi_msg& message) noexcept {
   return {message.msg_iov, message.desc, message.iov_count, message.addr, 0, 0,
@@ -85,12 +104,12 @@ constinit fi_ops_msg message_ops{
     .size = sizeof(fi_ops_msg),
     .recv =
         [](fid_ep* ep, void* start, std::size_t size, void*, fi_addr_t from, void* context) {
-          return receive_buffer(ep, start, size, from, 0, 0, context, FI_MSG | receive_defaults(ep));
+          return receive_buffer<FI_MSG>(ep, start, size, nullptr, from, 0, 0, context);
         },
     .recvv =
         [](fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t from, void* context) {
-          return receive_vector(ep, {pieces, nullptr, count, from, 0, 0, context}, receive_defaults(ep),
-                                FI_MSG);
+          return receive_vector(ep, {pieces, nullptr, count, from, 0, 0, context},
+                                receive_defaults<FI_MSG>(ep), FI_MSG);
         },
     .recvmsg =
         [](fid_ep* ep, const fi_msg* message, Flags flags) {
@@ -126,17 +145,12 @@ constinit fi_ops_msg message_ops{
 
 constinit fi_ops_tagged tagged_ops{
     .size = sizeof(fi_ops_tagged),
-    .recv =
-        [](fid_ep* ep, void* start, std::size_t size, void*, fi_addr_t from, Tag tag, Tag ignore,
-           void* context) {
-          return receive_buffer(ep, start, size, from, tag, ignore, context,
-                                FI_TAGGED | (receive_defaults(ep) & FI_COMPLETION));
-        },
+    .recv = receive_buffer<FI_TAGGED>,
     .recvv =
         [](fid_ep* ep, const iovec* pieces, void**, std::size_t count, fi_addr_t from, Tag tag, Tag ignore,
            void* context) {
           return receive_vector(ep, {pieces, nullptr, count, from, tag, ignore, context},
-                                receive_defaults(ep) & FI_COMPLETION, FI_TAGGED);
+                                receive_defaults<FI_TAGGED>(ep), FI_TAGGED);
         },
     .recvmsg =
         [](fid_ep* ep, const fi_msg_tagged* message, Flags flags) {

@@ -23,7 +23,7 @@ struct Mr : fid_mr, Object {
   bool remote = false;
 };
 
-int bind(fid* object, fid* other, std::uint64_t flags) noexcept {
+int bind_to_mr(fid* object, fid* other, std::uint64_t flags) noexcept {
   return guarded([&] {
     Mr& mr = from<Mr>(object);
     // Every endpoint of the domain serves every region.
@@ -40,7 +40,7 @@ int bind(fid* object, fid* other, std::uint64_t flags) noexcept {
   });
 }
 
-int control(fid* object, int command, void* argument) noexcept {
+int control_mr(fid* object, int command, void* argument) noexcept {
   return guarded([&] {
     Mr& mr = from<Mr>(object);
     if (command == FI_ENABLE) return 0;
@@ -58,7 +58,7 @@ int control(fid* object, int command, void* argument) noexcept {
   });
 }
 
-constinit fi_ops mr_object_ops = object_ops<Mr>(bind, control);
+constinit fi_ops mr_object_ops = object_ops<Mr>(bind_to_mr, control_mr);
 
 Region region_for(const Domain& domain, const fi_mr_attr& attributes) {
   constexpr std::uint64_t kRights = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;

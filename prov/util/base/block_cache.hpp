@@ -27,8 +27,16 @@ class BlockCache {
     return pop(shelf);
   }
 
+  /// Whether allocate() and release() need no call.
+  [[nodiscard]] bool has_spare(std::size_t size) const noexcept {
+    return shelves_[shelf_of(size)].top != nullptr;
+  }
+  [[nodiscard]] bool keeps(std::size_t size) const noexcept {
+    return shelves_[shelf_of(size)].count != kKept;
+  }
+
   void release(void* block, std::size_t size) noexcept {
-    if (size > kLargest || shelves_[shelf_of(size)].count == kKept) [[unlikely]]
+    if (size > kLargest || !keeps(size)) [[unlikely]]
       return ::operator delete(block);
     Shelf& shelf = shelves_[shelf_of(size)];
     shelf.top = new (block) Block{shelf.top};

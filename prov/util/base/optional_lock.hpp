@@ -11,6 +11,8 @@ class OptionalLock {
  public:
   explicit constexpr OptionalLock(bool needed = true) noexcept : needed_(needed) {}
 
+  [[nodiscard]] bool needed() const noexcept { return needed_; }
+
   void lock() noexcept {
     // The acquire pairs with the release in unlock().
     if (needed_ && held_.exchange(true, std::memory_order_acquire)) wait_and_lock();

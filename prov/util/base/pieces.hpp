@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/uio.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -15,35 +13,28 @@ namespace weft {
 /// A caller's buffer of one or more pieces, addressed by offset.
 class Pieces {
  public:
-  Pieces() noexcept {}  // NOLINT(modernize-use-equals-default): value-initialising would clear the array
-  /// At most limits::kPieces.
-  explicit Pieces(std::span<const iovec> pieces) noexcept {
-    for (const iovec& piece : pieces) append(piece.iov_base, piece.iov_len);
-  }
+  Pieces() noexcept { pieces_[0] = {}; }
+
   Pieces(const void* start, std::size_t size) noexcept { append(start, size); }
   Pieces(const Pieces& other) noexcept { *this = other; }
   Pieces& operator=(const Pieces& other) noexcept {
     size_ = other.size_;
     count_ = other.count_;
-    if (count_ == 1) [[likely]] {
-      pieces_[0] = other.pieces_[0];
-    } else {
-      std::copy_n(other.pieces_.begin(), count_, pieces_.begin());
-    }
+    pieces_[0] = other.pieces_[0];
+    for (std::size_t i = 1; i < count_; ++i) pieces_[i] = other.pieces_[i];
     return *this;
   }
 
+  /// At most limits::kPieces times.
   void append(const void* start, std::size_t size) noexcept {
     pieces_[count_++] = {reinterpret_cast<std::uintptr_t>(start), size};
     size_ += size;
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  [[nodiscard]] std::byte* start() const noexcept { return count_ == 0 ? nullptr : at(pieces_[0].start); }
+  [[nodiscard]] std::byte* start() const noexcept { return at(pieces_[0].start); }
   /// Whether the first piece holds the first `size` bytes.
-  [[nodiscard]] bool begins_with_run(std::size_t size) const noexcept {
-    return count_ != 0 && size <= pieces_[0].size;
-  }
+  [[nodiscard]] bool begins_with_run(std::size_t size) const noexcept { return size <= pieces_[0].size; }
 
   /// The contiguous bytes from `offset` on, at most `most` of them. Empty past the end.
   [[nodiscard]] std::span<std::byte> run(std::size_t offset, std::size_t most) const noexcept {
@@ -69,10 +60,22 @@ class Pieces {
 
   /// Drops what does not fit.
   void write(std::size_t offset, std::span<const std::byte> bytes) const noexcept {
+    if (offset == 0 && begins_with_run(bytes.size())) [[likely]]
+      return copy_bytes(start(), bytes.data(), bytes.size());
     for_each_run(offset, bytes.size(), [from = bytes.data()](std::span<std::byte> to) mutable {
       copy_bytes(to.data(), from, to.size());
       from += to.size();
     });
+  }
+
+  /// As write(), for one fragment of `total` bytes that a peer sends.
+  void write_fragment(std::size_t offset, std::span<const std::byte> bytes,
+                      std::size_t total) const noexcept {
+    // So much would push its own beginning out of the cache before anyone could read it.
+    constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
+    if (total < kBeyondCaches || run(offset, bytes.size()).size() != bytes.size())
+      return write(offset, bytes);
+    copy_uncached(run(offset, bytes.size()).data(), bytes.data(), bytes.size());
   }
 
   void read(std::size_t offset, std::span<std::byte> bytes) const noexcept {
@@ -93,6 +96,7 @@ class Pieces {
 
   std::size_t size_ = 0;
   std::size_t count_ = 0;
+  /// Only the first is set while there are none, since clearing them all would slow every receive.
   std::array<Piece, limits::kPieces> pieces_;
 };
 

@@ -48,7 +48,7 @@ std::uint64_t random_id();
 /// One word that endpoints compare on every call to learn that something rare needs their attention: the
 /// process forked, or watched memory changed. The memory monitor points this at its own counter, which must
 /// then stay readable for good; a fork child points it back.
-extern std::atomic<const std::atomic<std::uint64_t>*> process_epoch_source;
+[[gnu::visibility("hidden")]] extern std::atomic<const std::atomic<std::uint64_t>*> process_epoch_source;
 
 inline std::uint64_t process_epoch() noexcept {
   // Both acquires pair with the monitor's stores, which publish its counter and its events.

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/copy.hpp"
 #include "completion/waitable.hpp"
 
 namespace weft {
@@ -37,31 +38,43 @@ class CompletionQueue : public Waitable {
 
   void reserve(std::size_t operations);
   void unreserve(std::size_t operations) noexcept;
-  [[nodiscard]] bool crowded() const noexcept { return crowded_.load(std::memory_order_relaxed); }
+  [[nodiscard]] const std::atomic<bool>& crowded() const noexcept { return crowded_; }
 
   void push(const Completion& completion) noexcept {
     {
       const std::lock_guard guard(lock_);
-      append({completion});
+      if (tail_ < soft_end_ || make_room()) [[likely]]
+        append(completion);
     }
     notify();
+  }
+  /// Whether append() may stand in for push().
+  [[nodiscard]] bool takes_quickly() const noexcept {
+    return !lock_.needed() && tail_ < soft_end_ && !has_sleeper();
+  }
+  void append(const Completion& completion) noexcept {
+    Slot* const slot = tail_++;
+    copy_words(slot->completion, completion);
+    slot->error = 0;
   }
   void push_failure(const fi_cq_tagged_entry& entry, int error, std::size_t overflow,
                     std::string_view detail) noexcept;
 
   /// Drives progress, then copies up to `count` entries. Returns their number, -FI_EAVAIL or -FI_EAGAIN.
-  template <typename Entry>
-  ssize_t read(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
+  /// `kShared` is what the queue was made with.
+  template <typename Entry, bool kShared>
+  [[gnu::always_inline]] ssize_t read(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
     // Entries that are waiting go out first, but never so often that the endpoints starve.
     constexpr unsigned kReadsWithoutProgress = 16;
-    {
-      const std::lock_guard guard(lock_);
-      if (head_ != tail_ && count != 0 && ++reads_ % kReadsWithoutProgress != 0)
-        return take(entries, count, sources);
+    if constexpr (kShared) lock_.lock();
+    if (head_ == tail_ || count == 0 || ++reads_ % kReadsWithoutProgress == 0) {
+      if constexpr (kShared) lock_.unlock();
+      progress();
+      if constexpr (kShared) lock_.lock();
     }
-    progress();
-    const std::lock_guard guard(lock_);
-    return take(entries, count, sources);
+    const ssize_t result = take(entries, count, sources);
+    if constexpr (kShared) lock_.unlock();
+    return result;
   }
 
   /// The oldest entry, if it is a failure.
@@ -76,20 +89,14 @@ class CompletionQueue : public Waitable {
     bool has_detail = false;
   };
 
-  void append(const Slot& slot) noexcept {
-    if (tail_ >= soft_end_ && !make_room()) [[unlikely]]
-      return;
-    *tail_++ = slot;
-  }
-
   template <typename Entry>
-  ssize_t take(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
+  [[gnu::always_inline]] ssize_t take(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
     if (head_ == tail_) return -FI_EAGAIN;
     if (head_->error != 0) return -FI_EAVAIL;
     const Slot* const end = head_ + std::min(count, static_cast<std::size_t>(tail_ - head_));
     Slot* slot = head_;
     for (; slot != end && slot->error == 0; ++slot) {
-      std::memcpy(entries++, &slot->completion.entry, sizeof(Entry));
+      copy_words(*entries++, slot->completion);
       if (sources != nullptr) *sources++ = slot->completion.source;
     }
     const ssize_t taken = slot - head_;

@@ -6,11 +6,21 @@
 
 namespace weft {
 
+void Waitable::progress_all() noexcept {
+  const std::lock_guard guard(endpoints_lock_);
+  for (Driven* endpoint : endpoints_) endpoint->progress();
+}
+
+void Waitable::note_sole_endpoint() noexcept {
+  if (!endpoints_lock_.needed()) sole_endpoint_ = endpoints_.size() == 1 ? endpoints_.front() : nullptr;
+}
+
 void Waitable::attach(Driven& endpoint) {
   const std::lock_guard sleepers(sleepers_mutex_);
   const std::lock_guard endpoints(endpoints_lock_);
   if (std::find(endpoints_.begin(), endpoints_.end(), &endpoint) != endpoints_.end()) return;
   endpoints_.push_back(&endpoint);
+  note_sole_endpoint();
   if (!descriptors_) return;
   for (const int descriptor : endpoint.wait_descriptors()) descriptors_->all.add(descriptor);
   notify();  // a sleeper has yet to arm this endpoint
@@ -19,7 +29,9 @@ void Waitable::attach(Driven& endpoint) {
 void Waitable::detach(Driven& endpoint) noexcept {
   const std::lock_guard sleepers(sleepers_mutex_);
   const std::lock_guard endpoints(endpoints_lock_);
-  if (std::erase(endpoints_, &endpoint) == 0 || !descriptors_) return;
+  if (std::erase(endpoints_, &endpoint) == 0) return;
+  note_sole_endpoint();
+  if (!descriptors_) return;
   for (const int descriptor : endpoint.wait_descriptors()) descriptors_->all.remove(descriptor);
 }
 

@@ -40,13 +40,15 @@ class Waitable {
   void detach(Driven& endpoint) noexcept;
 
   void progress() noexcept {
-    const std::lock_guard guard(endpoints_lock_);
-    for (Driven* endpoint : endpoints_) endpoint->progress();
+    if (sole_endpoint_ != nullptr) [[likely]]
+      return sole_endpoint_->progress();
+    progress_all();
   }
+  [[nodiscard]] bool has_sleeper() const noexcept { return sleeping_.load(); }
 
   /// Call after a change. The change and the sleeper's look at it must be ordered by a lock or by seq_cst.
   void notify() noexcept {
-    if (sleeping_.load()) [[unlikely]]
+    if (has_sleeper()) [[unlikely]]
       wake();
   }
 
@@ -64,12 +66,16 @@ class Waitable {
     std::atomic<bool> raised{false};
   };
 
+  void progress_all() noexcept;
+  void note_sole_endpoint() noexcept;
   Descriptors& descriptors();
   void wake() noexcept;
   void listen_for_changes();
   bool arm_endpoints() noexcept;
   void sleep(Clock::time_point deadline, const Condition& done);
 
+  /// Set if there is just one, and no lock is needed.
+  Driven* sole_endpoint_ = nullptr;
   OptionalLock endpoints_lock_;
   std::vector<Driven*> endpoints_;
   std::atomic<bool> sleeping_{false};

@@ -195,6 +195,22 @@ void Endpoint::enable() {
   enabled_ = true;
 }
 
+void Endpoint::progress() noexcept {
+  if (Engine* const engine = unguarded_engine()) [[likely]]
+    return engine->progress();
+  polled_.store(true, std::memory_order_relaxed);  // only a hint to the progress thread
+  drive();
+}
+
+[[gnu::noinline]] void Endpoint::drive() noexcept {
+  if (has_news()) [[unlikely]] {
+    if (inherited()) return;
+    digest_news();
+  }
+  const std::lock_guard guard(lock_);
+  engine_.progress();
+}
+
 bool Endpoint::prepare_to_sleep() noexcept {
   const std::lock_guard guard(lock_);
   return engine_.prepare_to_sleep();

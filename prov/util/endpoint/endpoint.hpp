@@ -42,6 +42,11 @@ class Endpoint final : public Driven, private AddressVector::Observer, private R
     return call(engine_);
   }
 
+  /// The engine, if a call may use it without run(): no lock is needed, and there is no news.
+  [[nodiscard]] Engine* unguarded_engine() noexcept {
+    return lock_.needed() || has_news() ? nullptr : &engine_;
+  }
+
   /// As run(), but enabled or not.
   template <typename Call>
   auto control(Call call) {
@@ -50,10 +55,7 @@ class Endpoint final : public Driven, private AddressVector::Observer, private R
     return call(engine_);
   }
 
-  void progress() noexcept override {
-    polled_.store(true, std::memory_order_relaxed);  // only a hint to the progress thread
-    drive();
-  }
+  void progress() noexcept override;
   [[nodiscard]] bool prepare_to_sleep() noexcept override;
   [[nodiscard]] std::span<const int> wait_descriptors() const noexcept override { return descriptors_; }
 
@@ -82,14 +84,7 @@ class Endpoint final : public Driven, private AddressVector::Observer, private R
   void require_usable();
   void require_disabled() const;
 
-  void drive() noexcept {
-    if (has_news()) [[unlikely]] {
-      if (inherited()) return;
-      digest_news();
-    }
-    const std::lock_guard guard(lock_);
-    engine_.progress();
-  }
+  void drive() noexcept;
 
   void open_links();
   void open_link(Lane& lane, const ChosenLink& chosen);

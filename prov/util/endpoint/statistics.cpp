@@ -23,7 +23,7 @@ Figures endpoint_figures(Engine& engine) {
     total = {total.hits + cache.hits, total.misses + cache.misses, total.invalidations + cache.invalidations,
              total.evictions + cache.evictions, total.pinned_bytes + cache.pinned_bytes};
   }
-  return {{"deepest_posted", engine.deepest_posted},
+  return {{"deepest_posted", engine.receives.deepest},
           {"deepest_unexpected", engine.deepest_unexpected},
           {"cache_hits", total.hits},
           {"cache_misses", total.misses},

@@ -52,9 +52,17 @@ class PostedQueue {
     return first.pattern.takes(message) ? &first : find_fresh(message);
   }
 
+  /// As find(), but null also if that would take a search. The entry is not filed.
+  [[nodiscard]] Posted* find_at_front(Key message) noexcept {
+    if (filed_ != 0 || fresh_.alone()) return nullptr;
+    Posted& first = posted(*fresh_.next);
+    return first.pattern.takes(message) ? &first : nullptr;
+  }
+
+  static void erase_unfiled(Posted& entry) noexcept { entry.MatchChain::unlink(); }
   void erase(Posted& entry) noexcept {
     if (entry.age == 0) [[likely]]
-      return entry.MatchChain::unlink();
+      return erase_unfiled(entry);
     erase_filed(entry);
   }
 

@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 /// How long to wait for other threads' releases to end. Registering afresh costs about as much.
-constexpr std::chrono::microseconds kPatience{200};
+constexpr std::chrono::microseconds kHitPatience{200};
 
 }  // namespace
 
@@ -72,7 +72,7 @@ Pin RegistrationCache::find(MemoryRange pages, Access access) noexcept {
   if (!shelf_->pins_pages) return {};
   drop_stale();
   Pin pin(ledger_->find(*shelf_, pages, access));
-  if (!pin || pin.entry_->monitor->verify(*pin.entry_, Patience(kPatience))) return pin;
+  if (!pin || pin.entry_->monitor->verify(*pin.entry_, Patience(kHitPatience))) return pin;
   ledger_->disown_hit(*shelf_);
   drop_stale();
   return {};
@@ -86,7 +86,7 @@ Pin RegistrationCache::create(MemoryRange range, MemoryRange pages, Access acces
   // Watch first, so that no release can fall between the pinning and the watching.
   Monitor* const monitor =
       shelf_->pins_pages && ledger_->could_hold(pages.size) ? ledger_->monitor().start() : nullptr;
-  if (monitor != nullptr && monitor->watch(entry, false, Patience(kPatience))) {
+  if (monitor != nullptr && monitor->watch(entry, false, Patience(kHitPatience))) {
     entry.monitor = monitor;
     ledger_->charge(entry);
   }

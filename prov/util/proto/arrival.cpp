@@ -5,6 +5,18 @@
 namespace weft {
 namespace {
 
+/// Charges one message to the peer's account.
+void admit_message(Connection& connection, std::int64_t bytes) {
+  Account& account = connection.account;
+  ++connection.lane.statistics.received_messages;
+  --account.granted.messages;
+  account.granted.bytes -= bytes;
+  if (account.runs_low()) [[unlikely]] {
+    wire::require(account.granted.messages >= 0 && account.granted.bytes >= 0, "it sends without credit");
+    connection.schedule();
+  }
+}
+
 Envelope envelope_of(const wire::MessageStart& start) {
   wire::require(start.size <= limits::kMessageSize, "a message is too large");
   return {start.message.tag, start.message.data, start.size, start.message.lead.flags(wire::kMessageFlags)};
@@ -37,9 +49,14 @@ Stored* find_stored(Connection& connection, wire::TaskId sender) {
 
 }  // namespace
 
-void deliver_message(Connection& connection, const Envelope& envelope, Bytes payload) {
+void on_message(Connection& connection, const wire::Frame<wire::Message>& frame) {
   Engine& engine = connection.engine;
+  const Bytes payload = frame.body;
+  const Envelope envelope{frame.head.tag, frame.head.data, payload.size(),
+                          frame.head.lead.flags(wire::kMessageFlags)};
+  admit_message(connection, byte_cost(payload.size()));
   if (Receive* const found = find_receive(engine, envelope, connection.peer_id)) {
+    if (fill_plainly<false>(engine, connection, *found, envelope, payload.data())) return;
     Receive& receive = take_receive(engine, *found, envelope.size);
     receive.buffer.write(0, payload);
     complete_receive(engine, receive, envelope, connection.peer);

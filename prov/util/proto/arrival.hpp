@@ -6,44 +6,73 @@
 
 namespace weft {
 
-/// Charges one message to the peer's account.
-inline void admit_message(Connection& connection, std::int64_t bytes) {
+/// Puts a whole message into a receive that needs no more than a copy and a completion. Otherwise does
+/// nothing. With `kNoCalls` the caller has made sure that the message is short, the receive is not filed, and
+/// nothing is counted, locked or to be woken.
+/// The message is then charged here.
+template <bool kNoCalls, bool kMulti>
+[[gnu::always_inline]] inline bool fill_plainly(Engine& engine, Connection& connection, Receive& receive,
+                                                const Envelope& envelope, const std::byte* payload) noexcept {
+  if (kMulti ? used_up(receive, envelope.size) : !receive.buffer.begins_with_run(envelope.size)) return false;
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  if (engine.options.reports_sources) {
+    source = connection.peer.index;
+    if (source == FI_ADDR_NOTAVAIL) return false;
+  }
+
+  std::byte* const start = kMulti ? carve(receive, envelope.size) : receive.buffer.start();
+  const Completion completion{{receive.context, FI_RECV | envelope.flags, envelope.size,
+                               kMulti ? start : nullptr, envelope.data, envelope.tag},
+                              source};
+  if constexpr (kNoCalls) {
+    --connection.account.granted.messages;
+    ++connection.lane.statistics.received_messages;
+    engine.receives.queue()->append(completion);
+    if (!kMulti) match::PostedQueue::erase_unfiled(receive);
+  } else {
+    copy_bytes(start, payload, envelope.size);
+    engine.receives.succeed(receive.flags, completion, engine.counters.receive);
+    if (!kMulti) engine.mailbox(envelope.flags).posted.erase(receive);
+  }
+  if (!kMulti) free_receive(engine, receive);
+  if (kNoCalls) copy_short(start, payload, envelope.size);
+  return true;
+}
+
+template <bool kNoCalls>
+[[gnu::always_inline]] inline bool fill_plainly(Engine& engine, Connection& connection, Receive& receive,
+                                                const Envelope& envelope, const std::byte* payload) noexcept {
+  if (is_multi(receive)) return fill_plainly<kNoCalls, true>(engine, connection, receive, envelope, payload);
+  return fill_plainly<kNoCalls, false>(engine, connection, receive, envelope, payload);
+}
+
+/// Takes a frame if it is a short message for the oldest posted receive, and nothing else is to be done.
+/// Otherwise does nothing. It makes no call, so it has no registers to save.
+[[gnu::always_inline]] inline bool take_at_once(Connection& connection, Bytes frame) noexcept {
+  constexpr std::size_t kShort = 64;
+  static_assert(byte_cost(kShort) == 0);
+  const std::size_t size = frame.size() - sizeof(wire::Message);
   Account& account = connection.account;
-  ++connection.lane.statistics.received_messages;
-  --account.granted.messages;
-  account.granted.bytes -= bytes;
-  if (account.runs_low()) [[unlikely]] {
-    wire::require(account.granted.messages >= 0 && account.granted.bytes >= 0, "it sends without credit");
-    connection.schedule();
-  }
-}
+  if (size > kShort || !connection.takes_frames || account.granted.messages <= account.low.messages)
+    return false;
+  const auto lead = wire::field<wire::Lead>(frame, offsetof(wire::Message, lead));
+  if (!lead.is_plain_message()) return false;
 
-/// Any whole message, after admit_message.
-void deliver_message(Connection& connection, const Envelope& envelope, Bytes payload);
-
-/// Takes the usual case by the shortest way: a plain receive with room is waiting.
-[[gnu::always_inline]] inline void on_message(Connection& connection,
-                                              const wire::Frame<wire::Message>& frame) {
   Engine& engine = connection.engine;
-  const std::size_t size = frame.body.size();
-  const std::uint64_t flags = frame.head.lead.flags(wire::kMessageFlags);
-  admit_message(connection, byte_cost(size));
-
-  match::PostedQueue& posted = engine.mailbox(flags).posted;
-  auto* const receive = static_cast<Receive*>(posted.find({frame.head.tag, connection.peer_id}));
-  const fi_addr_t source = connection.peer.index;
-  if (receive == nullptr || (receive->flags & FI_MULTI_RECV) != 0 || !receive->buffer.begins_with_run(size) ||
-      (source == FI_ADDR_NOTAVAIL && engine.options.reports_sources)) [[unlikely]] {
-    return deliver_message(connection, {frame.head.tag, frame.head.data, size, flags}, frame.body);
+  const auto tag = wire::field<std::uint64_t>(frame, offsetof(wire::Message, tag));
+  const std::uint64_t flags = lead.flags(wire::kMessageFlags);
+  auto* const receive =
+      static_cast<Receive*>(engine.mailbox(flags).posted.find_at_front({tag, connection.peer_id}));
+  if (receive == nullptr || (receive->flags & FI_COMPLETION) == 0 || engine.counters.receive != nullptr ||
+      !engine.receives.queue()->takes_quickly() || !engine.blocks.keeps(sizeof(Receive))) {
+    return false;
   }
-  copy_bytes(receive->buffer.start(), frame.body.data(), size);
-  posted.erase(*receive);
-  const fi_cq_tagged_entry entry{receive->context, FI_RECV | flags, size,
-                                 nullptr,          frame.head.data, frame.head.tag};
-  engine.receives.succeed(receive->flags, {entry, engine.options.reports_sources ? source : FI_ADDR_NOTAVAIL},
-                          engine.counters.receive);
-  free_receive(engine, *receive);
+  const auto data = wire::field<std::uint64_t>(frame, offsetof(wire::Message, data));
+  return fill_plainly<true>(engine, connection, *receive, {tag, data, size, flags},
+                            frame.data() + sizeof(wire::Message));
 }
+
+void on_message(Connection& connection, const wire::Frame<wire::Message>& frame);
 
 void on_message_start(Connection& connection, const wire::Frame<wire::MessageStart>& frame);
 void on_message_more(Connection& connection, Bytes body);

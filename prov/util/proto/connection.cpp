@@ -126,6 +126,7 @@ void Connection::abandon(int error, std::string_view cause) noexcept {
   if (state >= State::closing) return;
   failure.set(error, cause);
   state = State::closing;
+  takes_frames = false;
   update_clear();
   channel->close();
   engine.stir();

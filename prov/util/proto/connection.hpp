@@ -75,6 +75,8 @@ struct Connection : Hook<Open>, Hook<Busy> {
   Credit credit = kFirstCredit;
   Account account;
   State state = State::opening;
+  /// It is ready, and the endpoint is not closing.
+  bool takes_frames = false;
   bool was_ready = false;
   /// An inject was accepted before it was ready.
   bool injected_early = false;

@@ -89,7 +89,7 @@ struct Engine {
 
   /// All unexpected messages.
   Credit stored;
-  std::size_t deepest_posted = 0;
+
   std::size_t deepest_unexpected = 0;
   /// Frames other than whole messages, which the lanes count: together they tell whether anything moves.
   std::uint64_t other_frames = 0;
@@ -147,7 +147,7 @@ Type& start_task(Connection& connection, Args&&... args) {
 
 /// How much of a stream of `total` bytes one frame should carry.
 inline std::size_t fragment_size(const Connection& connection, std::size_t total) noexcept {
-  constexpr std::size_t kFragmentsToOverlap = 8;
+  constexpr std::size_t kFragmentsToOverlap = 4;
   const std::size_t share = (total / kFragmentsToOverlap) & ~std::size_t{63};
   return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, share));
 }

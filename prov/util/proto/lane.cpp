@@ -37,7 +37,7 @@ void on_goodbye(Connection& connection) {
   connection.abandon(FI_ESHUTDOWN, "the peer closed its endpoint");
 }
 
-[[gnu::noinline]] void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
+void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
   using wire::Frame;
   using wire::Kind;
   ++connection.engine.other_frames;
@@ -83,13 +83,10 @@ void on_goodbye(Connection& connection) {
   }
 }
 
-}  // namespace
-
-void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
-  Connection& connection = *connection_of(channel);
+[[gnu::noinline]] void take_frame(Connection& connection, Bytes frame) noexcept {
   try {
     const wire::Lead lead = wire::Frame<wire::Plain>(frame).head.lead;
-    if (engine.closing || connection.state != Connection::State::ready) [[unlikely]] {
+    if (!connection.takes_frames) [[unlikely]] {
       if (lead.kind() == wire::Kind::goodbye) on_goodbye(connection);
       return;
     }
@@ -105,6 +102,14 @@ void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
   } catch (const std::exception&) {
     connection.abandon_for_exception();
   }
+}
+
+}  // namespace
+
+void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
+  Connection& connection = *connection_of(channel);
+  if (!take_at_once(connection, frame)) [[unlikely]]
+    take_frame(connection, frame);
 }
 
 void Lane::on_accepted(Channel& channel, const Address& peer) noexcept {

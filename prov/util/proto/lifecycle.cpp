@@ -123,6 +123,7 @@ void connection_ready(Connection& connection) noexcept {
   if (connection.state != Connection::State::opening) return;
   connection.state = Connection::State::ready;
   connection.was_ready = true;
+  connection.takes_frames = !connection.engine.closing;
   connection.peer.dead = false;
   connection.update_clear();
   for (auto next = connection.tasks.begin(); next != connection.tasks.end();) (next++)->on_ready();
@@ -206,6 +207,7 @@ void forgive_peer(Engine& engine, EndpointId id) noexcept {
 void say_goodbye(Engine& engine) noexcept {
   engine.closing = true;
   for (Connection& connection : engine.connections) {
+    connection.takes_frames = false;
     connection.requests.clear();
     connection.streams.clear();
     connection.flush();

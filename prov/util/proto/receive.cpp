@@ -2,15 +2,14 @@
 
 #include "base/text.hpp"
 #include "proto/inflow.hpp"
+#include "proto/lifecycle.hpp"
 
 namespace weft {
 namespace {
 
-bool is_multi(const Receive& receive) { return (receive.flags & FI_MULTI_RECV) != 0; }
-std::size_t free_space(const Receive& multi) { return multi.buffer.size() - multi.slices.used; }
 /// Moving on to the next buffer loses nothing; truncating would.
 bool must_pass_on(const Receive& multi, std::size_t size) {
-  return size > free_space(multi) && multi.slices.used != 0;
+  return size > multi.buffer.size() && multi.slices.touched;
 }
 
 void release_if_finished(Engine& engine, Receive& multi) noexcept {
@@ -124,6 +123,17 @@ void deliver_to_new_receive(Stored& stored, Receive& receive) {
   }
 }
 
+/// Null for any source.
+Peer* directed_at(Engine& engine, fi_addr_t source) {
+  if (source == FI_ADDR_UNSPEC || !engine.options.directed_receives) return nullptr;
+  Peer* const peer = engine.peers.cached(source);
+  return peer != nullptr ? peer : &engine.peers.at(source);
+}
+
+match::Pattern pattern_for(const Peer* peer, std::uint64_t tag, std::uint64_t ignore) {
+  return {tag, ignore, peer != nullptr ? peer->address.id : match::kAnySource};
+}
+
 }  // namespace
 
 Receive* find_receive(Engine& engine, const Envelope& envelope, EndpointId source) noexcept {
@@ -141,13 +151,12 @@ Receive& take_receive(Engine& engine, Receive& found, std::size_t size) {
     unpost(engine, found);
     return found;
   }
-  const std::size_t length = std::min(size, free_space(found));
   Receive& slice = new_receive(engine, found.pattern, found.context, found.flags & ~FI_MULTI_RECV,
-                               found.buffer.start() + found.slices.used, length);
+                               found.buffer.start(), std::min(size, found.buffer.size()));
   slice.whole = &found;
-  found.slices.used += length;
   ++found.slices.open;
-  if (free_space(found) < found.slices.least_free || free_space(found) == 0) unpost(engine, found);
+  if (used_up(found, size)) unpost(engine, found);
+  carve(found, slice.buffer.size());
   return slice;
 }
 
@@ -172,30 +181,37 @@ void fail_receive(Engine& engine, Receive& receive, const Envelope& envelope,
   end_receive(engine, receive);
 }
 
-void match_or_post(Engine& engine, Receive& receive) {
-  Mailbox& mailbox = engine.mailbox(receive.flags);
+ssize_t post_receive(Engine& engine, fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context,
+                     std::uint64_t flags, const Pieces& buffer) {
+  if (engine.receives.open >= limits::kPostedReceives || !engine.receives.make_room()) return -FI_EAGAIN;
+  Peer* const peer = directed_at(engine, source);
+  Receive& receive = new_receive(engine, pattern_for(peer, tag, ignore), context, flags, buffer);
+  Mailbox& mailbox = engine.mailbox(flags);
   if (is_multi(receive)) {
     receive.slices = {.least_free = engine.options.least_multi_receive, .posted = true};
     mailbox.posted.push(receive);
-    return fill_from_store(engine, receive);
+    fill_from_store(engine, receive);
+  } else if (auto* const stored = static_cast<Stored*>(mailbox.unexpected.find(receive.pattern))) {
+    deliver_to_new_receive(*stored, receive);
+    return 0;
+  } else {
+    mailbox.posted.push(receive);
   }
-  auto* const stored = static_cast<Stored*>(mailbox.unexpected.find(receive.pattern));
-  if (stored == nullptr) return mailbox.posted.push(receive);
-  deliver_to_new_receive(*stored, receive);
+  if (peer != nullptr && peer->open_connections == 0) await_peer(engine, *peer);
+  return 0;
 }
 
 ssize_t peek(Engine& engine, fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context,
              std::uint64_t flags) {
   engine.progress();  // a caller that reads one completion for each peek might otherwise never poll
-  if (!engine.receives.make_room()) return -FI_EAGAIN;
-  const bool directed = source != FI_ADDR_UNSPEC && engine.options.directed_receives;
-  const match::Pattern pattern{tag, ignore,
-                               directed ? engine.peers.at(source).address.id : match::kAnySource};
+  if (engine.receives.crowded()) return -FI_EAGAIN;
+  const match::Pattern pattern = pattern_for(directed_at(engine, source), tag, ignore);
   auto* const stored = static_cast<Stored*>(engine.tagged.unexpected.find(pattern));
   if (stored == nullptr) {
     engine.receives.fail({.op_context = context, .flags = FI_RECV | FI_TAGGED, .tag = tag}, FI_ENOMSG, {},
                          nullptr);
   } else if ((flags & FI_DISCARD) != 0) {
+    if (!engine.receives.make_room()) return -FI_EAGAIN;
     deliver_to_new_receive(*stored, new_receive(engine, pattern, context, flags));
   } else {
     if ((flags & FI_CLAIM) != 0) {

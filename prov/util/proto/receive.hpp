@@ -2,7 +2,6 @@
 #pragma once
 
 #include "proto/engine.hpp"
-#include "proto/lifecycle.hpp"
 
 namespace weft {
 
@@ -16,12 +15,12 @@ struct Envelope {
 };
 
 struct Receive : match::Posted {
-  /// A multi-receive buffer hands out slices, which are receives of their own.
+  /// A multi-receive buffer hands out slices, which are receives of their own. Its `buffer` is what is left.
   struct Slices {
-    std::size_t used;
     std::size_t least_free;
     std::size_t open;
     bool posted;
+    bool touched;
     /// What its release reports, if not 0.
     int error;
   };
@@ -43,14 +42,29 @@ struct Receive : match::Posted {
   Slices slices;
 };
 
+inline bool is_multi(const Receive& receive) noexcept { return (receive.flags & FI_MULTI_RECV) != 0; }
+
+/// Takes the next `size` bytes of a multi-receive buffer.
+inline std::byte* carve(Receive& multi, std::size_t size) noexcept {
+  std::byte* const start = multi.buffer.start();
+  multi.buffer = Pieces(start + size, multi.buffer.size() - size);
+  multi.slices.touched = true;
+  return start;
+}
+
+/// Whether a multi-receive buffer is released once `size` more bytes of it are gone.
+inline bool used_up(const Receive& multi, std::size_t size) noexcept {
+  return size >= multi.buffer.size() || multi.buffer.size() - size < multi.slices.least_free;
+}
+
 template <typename... Args>
-Receive& new_receive(Engine& engine, Args&&... args) {
+[[gnu::always_inline]] inline Receive& new_receive(Engine& engine, Args&&... args) {
   Receive& receive = *new (engine.blocks.allocate(sizeof(Receive))) Receive(args...);
   ++engine.receives.open;
   return receive;
 }
 
-inline void free_receive(Engine& engine, Receive& receive) noexcept {
+[[gnu::always_inline]] inline void free_receive(Engine& engine, Receive& receive) noexcept {
   --engine.receives.open;
   engine.blocks.release(&receive, sizeof(Receive));
 }
@@ -105,36 +119,27 @@ void complete_receive(Engine& engine, Receive& receive, const Envelope& envelope
 void fail_receive(Engine& engine, Receive& receive, const Envelope& envelope,
                   const Failure& failure) noexcept;
 
-/// Gives a new receive the oldest stored message that it takes, or else posts it. Frees it if this throws.
-void match_or_post(Engine& engine, Receive& receive);
-
-/// Returns what the call does. `pieces` are what Pieces is made from.
-template <typename... Buffer>
-[[gnu::always_inline]] inline ssize_t post_receive(Engine& engine, fi_addr_t source, std::uint64_t tag,
-                                                   std::uint64_t ignore, void* context, std::uint64_t flags,
-                                                   Buffer&&... pieces) {
-  if (!engine.receives.has_room() || engine.receives.open >= engine.deepest_posted) [[unlikely]] {
-    if (engine.receives.open >= limits::kPostedReceives || !engine.receives.make_room()) return -FI_EAGAIN;
-    engine.deepest_posted = std::max(engine.deepest_posted, engine.receives.open + 1);
-  }
-  Peer* peer = nullptr;
-  if (source != FI_ADDR_UNSPEC && engine.options.directed_receives) {
-    peer = engine.peers.cached(source);
-    if (peer == nullptr) [[unlikely]]
-      peer = &engine.peers.at(source);
-    if (peer->open_connections == 0) [[unlikely]]
-      await_peer(engine, *peer);
-  }
-  const match::Pattern pattern{tag, ignore, peer != nullptr ? peer->address.id : match::kAnySource};
-  Receive& receive = new_receive(engine, pattern, context, flags, pieces...);
+/// Posts a plain receive if that needs no search and no call. Otherwise does nothing.
+[[gnu::always_inline]] inline bool post_at_once(Engine& engine, fi_addr_t source, std::uint64_t tag,
+                                                std::uint64_t ignore, void* context, std::uint64_t flags,
+                                                void* start, std::size_t size) noexcept {
   Mailbox& mailbox = engine.mailbox(flags);
-  if (mailbox.unexpected.empty() && (flags & FI_MULTI_RECV) == 0) [[likely]] {
-    mailbox.posted.push(receive);
-  } else {
-    match_or_post(engine, receive);
+  if ((flags & FI_MULTI_RECV) != 0 || !mailbox.unexpected.empty() || !engine.receives.has_room())
+    return false;
+  EndpointId sender = match::kAnySource;
+  if (source != FI_ADDR_UNSPEC && engine.options.directed_receives) {
+    const Peer* const peer = engine.peers.cached(source);
+    if (peer == nullptr || peer->open_connections == 0) return false;
+    sender = peer->address.id;
   }
-  return 0;
+  if (!engine.blocks.has_spare(sizeof(Receive))) return false;
+  mailbox.posted.push(new_receive(engine, match::Pattern{tag, ignore, sender}, context, flags, start, size));
+  return true;
 }
+
+/// Any receive but a peek or a claim. Returns what the call does.
+ssize_t post_receive(Engine& engine, fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context,
+                     std::uint64_t flags, const Pieces& buffer);
 
 /// FI_PEEK, perhaps with FI_CLAIM or FI_DISCARD.
 ssize_t peek(Engine& engine, fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context,

@@ -16,7 +16,7 @@ namespace weft {
   if (peer == nullptr || peer->clear == nullptr || (flags & kMustWait) != 0) return false;
   Connection& connection = *peer->clear;
   if (connection.credit.messages == 0) return false;
-  if ((flags & FI_COMPLETION) != 0 && engine.transmits.queue()->crowded()) return false;
+  if ((flags & FI_COMPLETION) != 0 && engine.transmits.crowded()) return false;
 
   const std::int64_t cost = byte_cost(payload.size());
   if (cost != 0 && (payload.size() > connection.lane.traits.eager_limit || cost > connection.credit.bytes ||

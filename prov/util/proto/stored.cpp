@@ -1,4 +1,5 @@
 // The memory of unexpected messages, and its accounting.
+#include "proto/lifecycle.hpp"
 #include "proto/receive.hpp"
 
 namespace weft {

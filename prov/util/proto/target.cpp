@@ -158,7 +158,7 @@ void on_write(Connection& connection, const wire::Frame<wire::Request>& frame) {
     const std::size_t offset = request.address - view->region.base;
     if (!view->backed(offset, frame.body.size(), true))
       return refuse_request(connection, request, FI_EFAULT, 0);
-    view->region.memory.write(offset, frame.body);
+    view->region.memory.write_fragment(offset, frame.body, request.offset + request.remaining);
   }
   report(connection, request, frame.body.size(), FI_RMA | FI_REMOTE_WRITE,
          view != nullptr && view->region.access.remote_write ? view : nullptr);

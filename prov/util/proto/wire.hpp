@@ -3,8 +3,6 @@
 
 #include <rdma/fabric.h>
 
-#include <array>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -65,6 +63,11 @@ class Lead {
   [[nodiscard]] TaskId task() const noexcept { return word_ >> kTaskShift; }
   [[nodiscard]] std::uint64_t flags(std::uint64_t mask) const noexcept { return word_ & mask; }
   [[nodiscard]] bool has(std::uint64_t flag) const noexcept { return flags(flag) != 0; }
+
+  /// A whole message that wants no acknowledgement.
+  [[nodiscard]] bool is_plain_message() const noexcept {
+    return (word_ & ~kMessageFlags) == Lead(Kind::message).word_;
+  }
 
   /// An atomic Request keeps its datatype and operation among the flags.
   static constexpr std::uint64_t atomic_flags(unsigned datatype, unsigned operation) noexcept {
@@ -189,9 +192,10 @@ static_assert(sizeof(Announce) == 56 && sizeof(Pull) == 40 && sizeof(Chunk) == 1
 static_assert(sizeof(Request) == 48 && sizeof(Refusal) == 32 && sizeof(NativeKey) == 48);
 static_assert(sizeof(RevokeKey) == 16 && sizeof(Acknowledge) == 16 && sizeof(Credit) == 24);
 
+/// In place, since every header is made of words alone.
 template <typename Header>
-auto words(const Header& header) noexcept {
-  return std::bit_cast<std::array<std::uint64_t, sizeof(Header) / 8>>(header);
+Head words(const Header& header) noexcept {
+  return {reinterpret_cast<const std::uint64_t*>(&header), sizeof(Header) / 8};
 }
 
 /// Thrown for a frame that no correct peer sends. It ends that peer's connection.
@@ -200,6 +204,14 @@ auto words(const Header& header) noexcept {
 inline void require(bool condition, const char* fault) {
   if (!condition) [[unlikely]]
     reject(fault);
+}
+
+/// One field of a frame that is known to be long enough. Each must be read only once.
+template <typename Field>
+Field field(Bytes frame, std::size_t offset) noexcept {
+  Field value;
+  std::memcpy(&value, frame.data() + offset, sizeof value);
+  return value;
 }
 
 /// The head is a copy, because the peer may be able to change the frame while we look at it.
