@@ -116,21 +116,21 @@ Region Node::expose(View memory, std::uint64_t access, std::optional<std::uint64
 
 Op Node::send(fi_addr_t to, View data, std::uint64_t flags, std::uint64_t cq_data) {
   const iovec piece = piece_of(data);
-  const fi_msg message{&piece, nullptr, 1, to, op(), cq_data};
+  fi_msg message{&piece, nullptr, 1, to, op(), cq_data};
   POST(fi_sendmsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
 
 Op Node::recv(Room room, fi_addr_t from, std::uint64_t flags) {
   const iovec piece = piece_of(room);
-  const fi_msg message{&piece, nullptr, 1, from, op(), 0};
+  fi_msg message{&piece, nullptr, 1, from, op(), 0};
   POST(fi_recvmsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
 
 Op Node::tsend(fi_addr_t to, View data, std::uint64_t tag, std::uint64_t flags, std::uint64_t cq_data) {
   const iovec piece = piece_of(data);
-  const fi_msg_tagged message{&piece, nullptr, 1, to, tag, 0, op(), cq_data};
+  fi_msg_tagged message{&piece, nullptr, 1, to, tag, 0, op(), cq_data};
   POST(fi_tsendmsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
@@ -139,7 +139,7 @@ Op Node::trecv(Room room, std::uint64_t tag, std::uint64_t ignore, fi_addr_t fro
                Op claim) {
   const iovec piece = piece_of(room);
   const std::size_t pieces = room.empty() ? 0 : 1;
-  const fi_msg_tagged message{&piece, nullptr, pieces, from, tag, ignore, claim != nullptr ? claim : op(), 0};
+  fi_msg_tagged message{&piece, nullptr, pieces, from, tag, ignore, claim != nullptr ? claim : op(), 0};
   POST(fi_trecvmsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
@@ -147,7 +147,7 @@ Op Node::trecv(Room room, std::uint64_t tag, std::uint64_t ignore, fi_addr_t fro
 Op Node::write(fi_addr_t to, View data, Remote remote, std::uint64_t flags, std::uint64_t cq_data) {
   const iovec piece = piece_of(data);
   const fi_rma_iov target{remote.address, data.size(), remote.key};
-  const fi_msg_rma message{&piece, nullptr, 1, to, &target, 1, op(), cq_data};
+  fi_msg_rma message{&piece, nullptr, 1, to, &target, 1, op(), cq_data};
   POST(fi_writemsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
@@ -155,7 +155,7 @@ Op Node::write(fi_addr_t to, View data, Remote remote, std::uint64_t flags, std:
 Op Node::read(fi_addr_t from, Room room, Remote remote, std::uint64_t flags) {
   const iovec piece = piece_of(room);
   const fi_rma_iov target{remote.address, room.size(), remote.key};
-  const fi_msg_rma message{&piece, nullptr, 1, from, &target, 1, op(), 0};
+  fi_msg_rma message{&piece, nullptr, 1, from, &target, 1, op(), 0};
   POST(fi_readmsg(ep(), &message, flags | FI_COMPLETION));
   return message.context;
 }
