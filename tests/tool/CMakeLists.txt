@@ -23,9 +23,10 @@ add_executable(weft-without-discovery ${PROJECT_SOURCE_DIR}/tools/fabric/discove
 target_link_libraries(weft-without-discovery PRIVATE weft_commands)
 add_program_test(tool-fabric-command weft-without-discovery fabric_command_test.py LABELS sanitize)
 
-# Not under the sanitizers, because fi_info could not load that plug-in.
+# Not under the sanitizers: fi_info could not load that plug-in, and libfabric 1.17's provider net can leak
+# the fi_info of a connection request.
 add_program_test(tool-info weft info_test.py)
-add_program_test(tool-doctor weft doctor_test.py LABELS sanitize)
+add_program_test(tool-doctor weft doctor_test.py)
 
 weft_add_test(tool-doctor-softroce
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/softroce-run -e FI_PROVIDER=weft
