@@ -144,7 +144,7 @@ TEST_F(DryPool, OtherPeersGoOnThroughTheRingAtOnce) {
   EXPECT_FALSE(a.link->arm()) << "a sender that slept now would never try smaller frames";
   const std::size_t count = near->fill(kWord + kMaxRingBody);
   b.poll();
-  EXPECT_GT(count, 8U);
+  EXPECT_GE(count, kRingBytes / kMaxRingBody / 2);
   EXPECT_TRUE(b.contacts[0].got(count, kWord + kMaxRingBody));
   EXPECT_FALSE(regains_max_body());
 }
