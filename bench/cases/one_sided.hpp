@@ -46,6 +46,10 @@ void one_sided(Session& session, T& transport, const Case& chosen) {
               "read the wrong region");
     };
     const auto read_any = [&] { window.read(region = random.below(chosen.count)); };
+    const auto read_each = [&] {
+      for (region = 0; region < chosen.count; ++region) window.read(region);
+    };
+    repeat_on_leader(session, transport, read_each)(1);  // a key's first use is not a look-up
     session.measure({.run = repeat_on_leader(session, transport, read_any), .verify = verify});
   } else {
     std::uint64_t additions = 0;

@@ -69,6 +69,7 @@ void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
     if (label >= kWord && label <= kMaxLineFrame) [[likely]] {
       host.on_frame(*this, {reader_.frame(), label});
       reader_.advance_line();
+      awaited_lines_ = 0;
       ++spent;
     } else {
       spent += receive_long(host, label);
@@ -103,6 +104,8 @@ void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
 
   host.on_frame(*this, frame);
   reader_.advance(in_pool ? kWord : size);
+  awaited_lines_ =
+      !in_pool && size <= kLargestAwaitedFrame ? static_cast<unsigned>((kWord + size - 1) / kLine) : 0;
   if (!in_pool) return 1;
   publish();
   return kPoolFrameWeight;

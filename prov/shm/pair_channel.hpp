@@ -23,7 +23,10 @@ class PairChannel : public Channel {
   /// Ends our use of the peer's segment. Comes after stop().
   void detach() noexcept;
 
-  [[nodiscard]] bool has_frame() const noexcept { return reader_.is_new(reader_.link_word()); }
+  [[nodiscard]] bool has_frame() const noexcept {
+    for (unsigned line = awaited_lines_; line != 0; --line) reader_.prefetch(line);
+    return reader_.is_new(reader_.link_word());
+  }
 
   /// Delivers frames until they weigh `budget`.
   void receive(LinkHost& host, unsigned budget) noexcept;
@@ -77,6 +80,8 @@ class PairChannel : public Channel {
   RingWriter writer_;
   RingReader reader_;
   unsigned frames_received_ = 0;
+  /// Beyond the first.
+  unsigned awaited_lines_ = 0;
   bool open_ = false;
   bool stopped_ = false;
   bool peer_pool_mapped_ = false;

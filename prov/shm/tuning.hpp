@@ -29,7 +29,7 @@ inline constexpr std::size_t kReplyLines = 8;
 inline constexpr std::size_t kChunksPerChannel = 8;
 /// Up to this many, touching a new chunk is preferred to reading how far the receivers have got.
 inline constexpr std::size_t kWarmChunks = 8;
-inline constexpr std::size_t kEagerLimit = std::size_t{64} << 10;
+inline constexpr std::size_t kEagerLimit = std::size_t{256} << 10;
 /// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
 inline constexpr std::size_t kLeastFragment = std::size_t{16} << 10;
 
@@ -45,7 +45,7 @@ inline constexpr int kLongestTrialInterval = 512;
 /// For each way of writing. Odd, for the median.
 inline constexpr std::size_t kTrialBodies = 3;
 /// Reading from memory costs the receiver more, so writing there must be this much faster.
-inline constexpr float kUncachedAdvantage = 1.4F;
+inline constexpr float kUncachedAdvantage = 1.2F;
 
 // Receiving.
 
@@ -56,6 +56,10 @@ inline constexpr unsigned kBatch = 64;
 inline constexpr unsigned kPoolFrameWeight = 8;
 /// How much of a longer frame is prefetched while the framework reads its head.
 inline constexpr std::size_t kPrefetchBytes = 8 * kLine;
+/// After a frame up to this size, a poll fetches as many lines as that took. If the next is alike, its lines
+/// then arrive together with its link word and not after it. With more, the receiver takes lines that are
+/// being written.
+inline constexpr std::size_t kLargestAwaitedFrame = 9 * kLine;
 inline constexpr unsigned kColdRingsPerPoll = 32;
 inline constexpr unsigned kNewsPerPoll = 32;
 inline constexpr std::size_t kHotRings = 16;

@@ -8,18 +8,19 @@ using Flags = std::uint64_t;
 using Word = std::uint64_t;
 
 /// `direction` is FI_READ or FI_WRITE.
-ssize_t transfer(fid_ep* ep, const fi_msg_rma* given, Flags given_flags, Flags direction,
-                 bool inject_call = false) noexcept {
-  return on_engine(ep, [&](Engine& engine) {
-    const fi_msg_rma& message = required(given, "msg");
-    Flags flags = remote_flags(engine, given_flags, inject_call) | FI_RMA | direction;
-    if (direction == FI_READ) flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);  // they apply to writes only
-    const Pieces local = checked_pieces(message.msg_iov, message.iov_count);
-    require_injectable(flags, local.size());
-    const RemotePieces remote = checked_remote(message.rma_iov, message.rma_iov_count, local.size(),
-                                               [](const fi_rma_iov& piece) { return piece.len; });
-    return start_rma(engine, {message.addr, message.context, flags, message.data}, local, remote);
-  });
+[[gnu::always_inline]] inline ssize_t transfer(fid_ep* ep, const fi_msg_rma* given, Flags given_flags,
+                                               Flags direction, bool inject_call = false) noexcept {
+  return on_engine(
+      ep, [&](Engine & engine) __attribute__((always_inline)) {
+        const fi_msg_rma& message = required(given, "msg");
+        Flags flags = remote_flags(engine, given_flags, inject_call) | FI_RMA | direction;
+        if (direction == FI_READ) flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);  // they apply to writes only
+        const Pieces local = checked_pieces(message.msg_iov, message.iov_count);
+        require_injectable(flags, local.size());
+        const RemotePieces remote = checked_remote(message.rma_iov, message.rma_iov_count, local.size(),
+                                                   [](const fi_rma_iov& piece) { return piece.len; });
+        return start_rma(engine, {message.addr, message.context, flags, message.data}, local, remote);
+      });
 }
 
 template <Flags kDirection>
@@ -31,8 +32,8 @@ ssize_t transfer_vector(fid_ep* ep, const iovec* pieces, void** /*desc*/, std::s
 }
 
 template <Flags kDirection, typename Void>
-ssize_t transfer_buffer(fid_ep* ep, Void* start, std::size_t size, void* /*desc*/, fi_addr_t peer,
-                        Word address, Word key, void* context) noexcept {
+[[gnu::flatten]] ssize_t transfer_buffer(fid_ep* ep, Void* start, std::size_t size, void* /*desc*/,
+                                         fi_addr_t peer, Word address, Word key, void* context) noexcept {
   const iovec piece{const_cast<void*>(start), size};
   return transfer_vector<kDirection>(ep, &piece, nullptr, 1, peer, address, key, context);
 }

@@ -38,7 +38,10 @@ class Pieces {
 
   /// The contiguous bytes from `offset` on, at most `most` of them. Empty past the end.
   [[nodiscard]] std::span<std::byte> run(std::size_t offset, std::size_t most) const noexcept {
-    for (std::size_t i = 0; i < count_; ++i) {
+    if (offset < pieces_[0].size) [[likely]]
+      return {at(pieces_[0].start + offset), std::min(most, pieces_[0].size - offset)};
+    offset -= pieces_[0].size;
+    for (std::size_t i = 1; i < count_; ++i) {
       const Piece& piece = pieces_[i];
       if (offset < piece.size) return {at(piece.start + offset), std::min(most, piece.size - offset)};
       offset -= piece.size;

@@ -50,6 +50,7 @@ class KeyIndex {
   }
   void append(Key key, Chain& node) noexcept;
   void erase(Key key, Chain& node) noexcept;
+  void clear() noexcept;
 
   template <typename Visit>
   void for_each(Visit visit) const {

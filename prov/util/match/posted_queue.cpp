@@ -14,7 +14,11 @@ Posted* PostedQueue::find_filed(Key message) const noexcept {
   Posted* oldest = nullptr;
   for (const auto& table : tables_) {
     Chain* const node = table->index.oldest(table->shape.key_of(message));
-    if (node != nullptr && (oldest == nullptr || posted(*node).age < oldest->age)) oldest = &posted(*node);
+    if (node == nullptr) continue;
+    // In a deep queue the entry is in no cache, and its owner's part will be needed next.
+    for (std::size_t offset = 0; offset <= 2 * sizeof(Posted); offset += 64)
+      __builtin_prefetch(reinterpret_cast<char*>(node) + offset);
+    if (oldest == nullptr || posted(*node).age < oldest->age) oldest = &posted(*node);
   }
   for (Chain* node = odd_.next; node != &odd_; node = node->next) {
     Posted& entry = posted(*node);

@@ -18,7 +18,6 @@ namespace weft {
 /// Memory that the application has opened to peers.
 struct Region {
   std::uint64_t key = 0;
-  Pieces memory;
   /// The remote address of the first byte.
   std::uint64_t base = 0;
   Access access;
@@ -28,6 +27,8 @@ struct Region {
   Counter* counter = nullptr;
   /// Tells it from an earlier region with the same key.
   std::uint64_t serial = 0;
+  /// Last, so that an access touches few cache lines.
+  Pieces memory;
 };
 
 class RegionTable;

@@ -56,36 +56,35 @@ bool RegionView::vouched_for() noexcept {
     probes_until_watching_ = kProbesBetweenWatches;
     start_watching();
   }
+  const std::uint64_t epoch = process_epoch();
   if (!std::all_of(watches_.begin(), watches_.end(), [](const auto& watch) { return watch->intact(); })) {
     watches_.clear();
   }
+  if (!watches_.empty()) vouched_at_ = epoch;
   return !watches_.empty();
 }
 
-RegionView* RegionViews::look_up(std::uint64_t key) {
-  auto found = views_.find(key);
-  if (found == views_.end()) {
-    const std::optional<Region> region = table.find(key);
-    if (!region) return nullptr;
-    found = views_.try_emplace(key, *region).first;
-  }
-  return latest_ = &found->second;
+RegionView* RegionViews::copy_from_table(std::uint64_t key) {
+  const std::optional<Region> region = table.find(key);
+  if (!region) return nullptr;
+  views_.reserve_one();
+  auto* const view = new RegionView(*region);
+  views_.append({key}, *view);
+  return view;
 }
 
 bool RegionViews::forget(std::uint64_t key) noexcept {
-  const auto found = views_.find(key);
-  if (found == views_.end()) return false;
-  const bool asked = found->second.asked_for_key;
-  with_watched_key_.erase(&found->second);
-  views_.erase(found);
-  latest_ = nullptr;
-  return asked;
+  const std::unique_ptr<RegionView> view(known(key));
+  if (!view) return false;
+  with_watched_key_.erase(view.get());
+  views_.erase({key}, *view);
+  return view->asked_for_key;
 }
 
 void RegionViews::clear() noexcept {
   with_watched_key_.clear();
+  views_.for_each([](match::Chain& view) { delete static_cast<RegionView*>(&view); });
   views_.clear();
-  latest_ = nullptr;
 }
 
 const NativeKey* RegionViews::native_key(RegionView& view, RegistrationCache& cache) {

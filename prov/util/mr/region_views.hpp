@@ -1,15 +1,17 @@
 #pragma once
 
 #include <memory>
-#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "base/process.hpp"
+#include "match/key_index.hpp"
 #include "mr/region_table.hpp"
 
 namespace weft {
 
 /// One endpoint's copy of a region.
-class RegionView {
+class RegionView : public match::Chain {
  public:
   explicit RegionView(const Region& original) noexcept : region(original) {}
 
@@ -21,9 +23,15 @@ class RegionView {
 
   /// Whether the CPU can touch these bytes without a fault.
   [[nodiscard]] bool backed(std::size_t offset, std::size_t size, bool writing) noexcept {
-    return region.allocated || vouched_for() || probe(offset, size, writing);
+    return region.allocated || process_epoch() == vouched_at_ || vouched_for() ||
+           probe(offset, size, writing);
   }
 
+ private:
+  /// While this is the epoch, nothing has happened to watched memory since the watches were last asked.
+  std::uint64_t vouched_at_ = ~std::uint64_t{0};
+
+ public:
   const Region region;
   std::unique_ptr<NativeKey> native_key;
   /// The cache whose link `native_key` belongs to.
@@ -45,10 +53,13 @@ class RegionView {
 class RegionViews {
  public:
   explicit RegionViews(RegionTable& regions) noexcept : table(regions) {}
+  RegionViews(const RegionViews&) = delete;
+  ~RegionViews() { clear(); }
 
   /// Null if no region has this key.
   [[nodiscard]] RegionView* find(std::uint64_t key) {
-    return latest_ != nullptr && latest_->region.key == key ? latest_ : look_up(key);
+    RegionView* const view = known(key);
+    return view != nullptr ? view : copy_from_table(key);
   }
   /// Returns whether some peer had asked for its native key.
   bool forget(std::uint64_t key) noexcept;
@@ -72,10 +83,13 @@ class RegionViews {
   RegionTable& table;
 
  private:
-  RegionView* look_up(std::uint64_t key);
+  [[nodiscard]] RegionView* known(std::uint64_t key) const noexcept {
+    return static_cast<RegionView*>(views_.oldest({key}));
+  }
+  RegionView* copy_from_table(std::uint64_t key);
 
-  RegionView* latest_ = nullptr;
-  std::unordered_map<std::uint64_t, RegionView> views_;
+  /// Owns them.
+  match::KeyIndex views_;
   std::unordered_set<RegionView*> with_watched_key_;
 };
 

@@ -21,12 +21,15 @@ class Atomic final : public RemoteOperation {
 
  private:
   bool advance() override {
-    if (!send_requests(wire::Kind::atomic)) return false;
+    if (!send_requests(wire::Kind::atomic, [this](std::size_t offset, std::size_t most, std::uint64_t) {
+          return next_part(offset, most);
+        }))
+      return false;
     ++connection.lane.statistics.atomic_operations;
     return true;
   }
 
-  Part next_part(std::size_t offset, std::size_t most, std::uint64_t /*key*/) override {
+  Part next_part(std::size_t offset, std::size_t most) {
     Engine& engine = connection.engine;
     const std::size_t inputs = atomic_inputs(op_);
     // A read has no body to show its size by, so the target takes all that remains of the piece.

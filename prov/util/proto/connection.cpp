@@ -51,7 +51,7 @@ Answer::Answer(Connection& owner) : Task(owner, Role::other) {
   ++owner.answers;
 }
 
-void Connection::queue_reply(Head head, Bytes body) noexcept {
+[[gnu::noinline]] void Connection::queue_reply(Head head, Bytes body) noexcept {
   if (state >= State::closing) return;
   try {
     replies.push_back(start_task<Reply>(*this, head, body));
@@ -122,7 +122,7 @@ bool Connection::flush() noexcept {
          (replies.empty() && requests.empty() && streams.empty() && acks_sent == acks_owed && !starved);
 }
 
-void Connection::abandon(int error, std::string_view cause) noexcept {
+[[gnu::noinline]] void Connection::abandon(int error, std::string_view cause) noexcept {
   if (state >= State::closing) return;
   failure.set(error, cause);
   state = State::closing;
@@ -132,7 +132,7 @@ void Connection::abandon(int error, std::string_view cause) noexcept {
   engine.stir();
 }
 
-void Connection::abandon_for_exception() noexcept {
+[[gnu::noinline]] void Connection::abandon_for_exception() noexcept {
   try {
     throw;
   } catch (const Error& error) {

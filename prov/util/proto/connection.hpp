@@ -89,6 +89,9 @@ struct Connection : Hook<Open>, Hook<Busy> {
   /// All message credit that we ever had; the difference to `credit` has been sent.
   std::int64_t credited_messages = kFirstCredit.messages;
 
+  /// The lane's count of received messages when the last long eager message began.
+  std::uint64_t received_at_last_send = ~std::uint64_t{0};
+
   List<Task, Owned> tasks;
   /// The three queues, most urgent first. Requests are the caller's operations, in order.
   List<Task, Queued> replies;

@@ -69,7 +69,7 @@ bool Engine::prepare_to_sleep() noexcept {
   return idle;
 }
 
-Bytes Engine::gather(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept {
+Bytes Engine::gather_runs(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept {
   const Bytes run = buffer.run(offset, size);
   if (run.size() == size || run.size() >= kScratchSize) return run;
   const std::span packed(scratch.data(), std::min(size, kScratchSize));

@@ -68,7 +68,10 @@ struct Engine {
 
   /// The next bytes of `buffer` in one run: at least min(size, kScratchSize) of them and at most `size`.
   /// Valid until the next call.
-  [[nodiscard]] Bytes gather(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept;
+  [[nodiscard]] Bytes gather(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept {
+    return buffer.begins_with_run(offset + size) ? Bytes(buffer.run(offset, size))
+                                                 : gather_runs(buffer, offset, size);
+  }
 
   PeerTable peers;
   Outlet transmits;
@@ -120,6 +123,7 @@ struct Engine {
   alignas(64) std::array<std::byte, kScratchSize> scratch;
 
  private:
+  Bytes gather_runs(const Pieces& buffer, std::size_t offset, std::size_t size) noexcept;
   void flush() noexcept;
   void tend() noexcept;
   void wake() noexcept;
@@ -145,11 +149,11 @@ Type& start_task(Connection& connection, Args&&... args) {
   }
 }
 
-/// How much of a stream of `total` bytes one frame should carry.
-inline std::size_t fragment_size(const Connection& connection, std::size_t total) noexcept {
-  constexpr std::size_t kFragmentsToOverlap = 4;
-  const std::size_t share = (total / kFragmentsToOverlap) & ~std::size_t{63};
-  return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, share));
+/// How much one frame should carry once `sent` bytes have gone before it. Small at first, so that the
+/// receiver can begin, and then larger, because each frame has its cost.
+inline std::size_t fragment_size(const Connection& connection, std::size_t sent) noexcept {
+  const std::size_t grown = (sent / 2) & ~std::size_t{4095};
+  return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, grown));
 }
 
 }  // namespace weft

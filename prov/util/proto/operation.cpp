@@ -14,14 +14,7 @@ fi_cq_tagged_entry entry_for(const Order& order) {
   return {.op_context = order.context, .flags = order.flags & kReported};
 }
 
-}  // namespace
-
-Counter* counter_for(const Engine& engine, std::uint64_t flags) noexcept {
-  if ((flags & FI_SEND) != 0) return engine.counters.send;
-  return (flags & FI_READ) != 0 ? engine.counters.read : engine.counters.write;
-}
-
-Admission admit(Engine& engine, const Order& order) {
+[[gnu::noinline]] Admission admit_with_care(Engine& engine, const Order& order) {
   Peer& peer = engine.peers.at(order.destination);
   // A caller that retries without reading completions must not spin for ever.
   if (engine.backlog >= limits::kTransmitDepth) engine.progress();
@@ -32,6 +25,22 @@ Admission admit(Engine& engine, const Order& order) {
   engine.transmits.fail(entry_for(order), peer.failure.error, peer.failure.cause,
                         counter_for(engine, order.flags));
   return {nullptr, 0};
+}
+
+}  // namespace
+
+Counter* counter_for(const Engine& engine, std::uint64_t flags) noexcept {
+  if ((flags & FI_SEND) != 0) return engine.counters.send;
+  return (flags & FI_READ) != 0 ? engine.counters.read : engine.counters.write;
+}
+
+Admission admit(Engine& engine, const Order& order) {
+  const Peer* const known = engine.peers.cached(order.destination);
+  if (known != nullptr && known->clear != nullptr && engine.backlog < limits::kTransmitDepth &&
+      engine.transmits.has_room()) [[likely]] {
+    return {known->clear, 0};
+  }
+  return admit_with_care(engine, order);
 }
 
 Operation::Operation(Connection& owner, Role kind, const Order& given) noexcept

@@ -78,7 +78,7 @@ void Outflow::on_pull(const wire::Pull& pull, std::size_t size) {
 
 bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent& extent) noexcept {
   while (extent.size != 0) {
-    const std::size_t size = std::min(extent.size, fragment_size(connection, wanted_));
+    const std::size_t size = std::min(extent.size, fragment_size(connection, extent.offset));
     const Bytes body = connection.engine.gather(payload, extent.offset, size);
     if (!connection.send(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}, body)) return false;
     sent_chunks_ = true;

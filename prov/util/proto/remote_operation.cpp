@@ -15,32 +15,6 @@ void RemoteOperation::copy_if_injected(Pieces& buffer,
   buffer = Pieces(room.data(), buffer.size());
 }
 
-bool RemoteOperation::send_requests(wire::Kind kind) {
-  const bool answered_by_bytes = result_ != nullptr && size_ != 0;
-  while (piece_ != remote_.size()) {
-    const fi_rma_iov& piece = remote_[piece_];
-    const std::size_t remaining = piece.len - piece_offset_;
-    const Part part = next_part(offset_, remaining, piece.key);
-    const bool last = part.size == remaining && piece_ + 1 == remote_.size();
-    std::uint64_t flags = part.flags;
-    if (last)
-      flags |= wire::kLast | (order.flags & FI_REMOTE_CQ_DATA) | (answered_by_bytes ? 0 : wire::kWantsAck);
-    const wire::Request request{{kind, flags, id()}, piece.key, piece.addr + piece_offset_,
-                                remaining,           offset_,   order.data};
-    if (!connection.send(request, part.body)) return false;
-
-    begin();
-    if ((flags & wire::kWantsAck) != 0) await_ack();
-    if (answered_by_bytes) missing_ += part.size;
-    offset_ += part.size;
-    piece_offset_ = part.size == remaining ? 0 : piece_offset_ + part.size;
-    if (part.size == remaining) ++piece_;
-    on_part_sent(part, request.key);
-  }
-  leave_queue();
-  return true;
-}
-
 void RemoteOperation::answered(std::size_t size) {
   wire::require(size <= missing_, "it answers with more than was asked for");
   missing_ -= size;

@@ -32,12 +32,10 @@ class RemoteOperation : public Operation {
     Bytes body;
     std::uint64_t flags = 0;
   };
-  /// `most` is what is left of the remote piece.
-  virtual Part next_part(std::size_t offset, std::size_t most, std::uint64_t key) = 0;
-  virtual void on_part_sent(const Part& /*part*/, std::uint64_t /*key*/) {}
 
-  /// As Task::push.
-  bool send_requests(wire::Kind kind);
+  /// As Task::push. `next_part` gives a Part for an offset, what is left of the remote piece, and its key.
+  template <typename NextPart>
+  bool send_requests(wire::Kind kind, NextPart next_part);
   [[nodiscard]] bool requests_answered() const noexcept { return piece_ == remote_.size() && missing_ == 0; }
 
   /// Points `buffer` at a copy in `room`, if the caller may reuse its memory when the call returns.
@@ -56,6 +54,34 @@ class RemoteOperation : public Operation {
   /// Bytes asked for and not yet answered.
   std::size_t missing_ = 0;
 };
+
+template <typename NextPart>
+bool RemoteOperation::send_requests(wire::Kind kind, NextPart next_part) {
+  const bool answered_by_bytes = result_ != nullptr && size_ != 0;
+  while (piece_ != remote_.size()) {
+    const fi_rma_iov& piece = remote_[piece_];
+    const std::size_t remaining = piece.len - piece_offset_;
+    const Part part = next_part(offset_, remaining, piece.key);
+    const bool last = part.size == remaining && piece_ + 1 == remote_.size();
+    std::uint64_t flags = part.flags;
+    if (last)
+      flags |= wire::kLast | (order.flags & FI_REMOTE_CQ_DATA) | (answered_by_bytes ? 0 : wire::kWantsAck);
+    const wire::Request request{{kind, flags, id()}, piece.key, piece.addr + piece_offset_,
+                                remaining,           offset_,   order.data};
+    if (!connection.send(request, part.body)) return false;
+
+    begin();
+    if ((flags & wire::kWantsAck) != 0) await_ack();
+    if (answered_by_bytes) missing_ += part.size;
+    offset_ += part.size;
+    piece_offset_ = part.size == remaining ? 0 : piece_offset_ + part.size;
+    if (part.size == remaining) ++piece_;
+    if ((flags & wire::kWantsKey) != 0)
+      connection.keys().known[request.key] = {.lead = wire::Kind::native_key};
+  }
+  leave_queue();
+  return true;
+}
 
 /// FI_READ or FI_WRITE in the order's flags says which. These return what the call does.
 ssize_t start_rma(Engine& engine, const Order& order, const Pieces& local, const RemotePieces& remote);

@@ -76,7 +76,9 @@ class Rma final : public RemoteOperation {
       }
     }
     way_ = Way::through_target;
-    if (!send_requests(reads() ? wire::Kind::read : wire::Kind::write)) return false;
+    if (!send_requests(reads() ? wire::Kind::read : wire::Kind::write,
+                       [this](auto... where) { return next_part(where...); }))
+      return false;
     ++connection.lane.statistics.target_rma_operations;
     connection.lane.statistics.target_rma_bytes += size_;
     return true;
@@ -113,17 +115,13 @@ class Rma final : public RemoteOperation {
     connection.update_clear();
   }
 
-  Part next_part(std::size_t offset, std::size_t most, std::uint64_t key) override {
+  Part next_part(std::size_t offset, std::size_t most, std::uint64_t key) {
     const std::uint64_t flags =
         one_sided() && most != 0 && !connection.keys().known.contains(key) ? wire::kWantsKey : 0;
     if (reads()) return {most, {}, flags};
     const Bytes body =
-        connection.engine.gather(local_, offset, std::min(most, fragment_size(connection, size_)));
+        connection.engine.gather(local_, offset, std::min(most, fragment_size(connection, offset)));
     return {body.size(), body, flags};
-  }
-
-  void on_part_sent(const Part& part, std::uint64_t key) override {
-    if ((part.flags & wire::kWantsKey) != 0) connection.keys().known[key] = {.lead = wire::Kind::native_key};
   }
 
   [[nodiscard]] bool done() const noexcept override {

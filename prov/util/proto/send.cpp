@@ -58,6 +58,10 @@ class Send final : public Operation {
     if (!fits || byte_cost(size) > connection.credit.bytes || (order.flags & FI_MATCH_COMPLETE) != 0)
       return announce();
 
+    // With no message from the peer since our last one it is probably still busy with that, so pieces can be
+    // large.
+    const std::uint64_t received = connection.lane.statistics.received_messages;
+    streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     const Bytes body = next_fragment();
     const bool whole = body.size() == size;
     if (whole
@@ -76,7 +80,8 @@ class Send final : public Operation {
 
   Bytes next_fragment() noexcept {
     const std::size_t size = payload_.size();
-    return connection.engine.gather(payload_, sent_, std::min(size - sent_, fragment_size(connection, size)));
+    const std::size_t most = streaming_ ? connection.channel->max_body : fragment_size(connection, sent_);
+    return connection.engine.gather(payload_, sent_, std::min(size - sent_, most));
   }
 
   bool send_rest() noexcept {
@@ -128,6 +133,7 @@ class Send final : public Operation {
 
   const std::uint64_t tag_;
   std::size_t sent_ = 0;
+  bool streaming_ = false;
   bool announced_ = false;
   Outflow outflow_;
   std::unique_ptr<std::byte[]> copy_;

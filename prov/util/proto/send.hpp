@@ -20,7 +20,7 @@ namespace weft {
 
   const std::int64_t cost = byte_cost(payload.size());
   if (cost != 0 && (payload.size() > connection.lane.traits.eager_limit || cost > connection.credit.bytes ||
-                    payload.size() > fragment_size(connection, payload.size()))) {
+                    payload.size() > fragment_size(connection, 0))) {
     return false;
   }
   const wire::Message head{{wire::Kind::message, flags & wire::kMessageFlags}, tag, data};

@@ -5,8 +5,8 @@
 namespace weft {
 namespace {
 
-void refuse_request(Connection& connection, const wire::Request& request, int error,
-                    std::size_t unanswered) noexcept {
+[[gnu::cold, gnu::noinline]] void refuse_request(Connection& connection, const wire::Request& request,
+                                                 int error, std::size_t unanswered) noexcept {
   connection.refused = request.lead.task();
   connection.reply(wire::Refusal{{wire::Kind::refusal, 0, request.lead.task()},
                                  static_cast<std::uint64_t>(error),
@@ -14,7 +14,7 @@ void refuse_request(Connection& connection, const wire::Request& request, int er
                                  unanswered});
 }
 
-void tell_native_key(Connection& connection, RegionView& view) {
+[[gnu::noinline]] void tell_native_key(Connection& connection, RegionView& view) {
   Engine& engine = connection.engine;
   wire::require(connection.lane.traits.level == Level::one_sided,
                 "it asks for a native key on a link without any");
@@ -80,8 +80,7 @@ struct Reading {
     while (sent != request.remaining) {
       const bool gone = view == nullptr || view->region.serial != serial;
       const std::size_t offset = gone ? 0 : request.address - view->region.base + sent;
-      const std::size_t size =
-          std::min(request.remaining - sent, fragment_size(connection, request.remaining));
+      const std::size_t size = std::min(request.remaining - sent, fragment_size(connection, sent));
       if (gone || !view->backed(offset, size, false)) {
         refuse_request(connection, request, gone ? FI_EACCES : FI_EFAULT, request.remaining - sent);
         return true;
@@ -146,7 +145,7 @@ void tell_revoked(Engine& engine, std::uint64_t key) noexcept {
 
 }  // namespace
 
-void on_write(Connection& connection, const wire::Frame<wire::Request>& frame) {
+[[gnu::flatten]] void on_write(Connection& connection, const wire::Frame<wire::Request>& frame) {
   const wire::Request& request = frame.head;
   wire::require(frame.body.size() <= request.remaining, "a write is longer than it says");
   if (follows_refusal(connection, request, 0)) return;
@@ -164,7 +163,7 @@ void on_write(Connection& connection, const wire::Frame<wire::Request>& frame) {
          view != nullptr && view->region.access.remote_write ? view : nullptr);
 }
 
-void on_read(Connection& connection, const wire::Request& request) {
+[[gnu::flatten]] void on_read(Connection& connection, const wire::Request& request) {
   if (request.remaining == 0) return report(connection, request, 0, FI_RMA | FI_REMOTE_READ, nullptr);
   if (follows_refusal(connection, request, request.remaining)) return;
   const RegionView* const view = authorise(connection, request, {.remote_read = true}, request.remaining);
@@ -175,7 +174,7 @@ void on_read(Connection& connection, const wire::Request& request) {
   connection.schedule();
 }
 
-void on_atomic(Connection& connection, const wire::Frame<wire::Request>& frame) {
+[[gnu::flatten]] void on_atomic(Connection& connection, const wire::Frame<wire::Request>& frame) {
   const wire::Request& request = frame.head;
   const bool fetches = request.lead.has(wire::kFetch);
   const std::size_t inputs = atomic_inputs(request.lead.operation());
