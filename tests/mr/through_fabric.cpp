@@ -48,10 +48,19 @@ class Pair {
   Node far;
 
  private:
+  /// Polls both itself, because some cases transfer from a thread that owns neither.
   static void move(Node& from, View bytes, Node& to, Room room) {
-    const Op receive = to.trecv(room, 1);
-    from.done(from.tsend(from.peer(to), bytes, 1));
-    to.done(receive);
+    to.trecv(room, 1);
+    from.tsend(from.peer(to), bytes, 1);
+    int completed = 0;
+    drive_until([&] {
+      for (Node* node : {&from, &to}) {
+        const std::optional<Completion> completion = node->poll();
+        if (completion && completion->err != 0) fail(completion->detail);
+        completed += completion ? 1 : 0;
+      }
+      return completed == 2;
+    });
   }
 
   const Pages far_pages_{MiB};
