@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 /// Some milliseconds of spinning: far longer than an answer takes.
 constexpr unsigned kQuietPollsUntilIdle = 8192;
+constexpr int kLastRounds = 256;
 
 }  // namespace
 
@@ -38,8 +39,8 @@ Exchange::~Exchange() {
     channel.owe(wire::Kind::gone);
     flush(channel);
   }
-  // Some providers send only when they are driven.
-  port_.poll();
+  // Some providers send only when they are driven, and ofi_rxm can crash if it closes with messages unread.
+  for (int round = 0; round < kLastRounds && take_completions(Frames::copied); ++round) continue;
   discard(reports_);
 }
 

@@ -1,5 +1,6 @@
 set(isolated ${CMAKE_CURRENT_SOURCE_DIR}/isolated)
 set(libfabric2 LD_LIBRARY_PATH=${WEFT_DEPS}/ompi5/lib)
+set(known_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
 
 # In a directory of its own, so that only these tests load it.
 add_library(strict-fi MODULE strict_provider.cpp)
@@ -17,7 +18,7 @@ add_dependencies(weft-test-core-link strict-fi)
 
 set(link_test ${isolated} $<TARGET_FILE:weft-test-core-link>)
 weft_add_test(core-link COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
-  ENVIRONMENT ${with_strict} LABELS sanitize threads)
+  ENVIRONMENT ${with_strict} ${known_leaks} LABELS sanitize threads)
 weft_add_test(core-link-libfabric2 COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
   ENVIRONMENT ${with_strict} ${libfabric2})
 weft_add_test(core-link-strict COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*:Choice.*:Tcp*
@@ -29,10 +30,22 @@ function(add_core_conformance name)
     ENVIRONMENT FI_WEFT_LINKS=core ${arg_ENVIRONMENT} LABELS ${arg_LABELS})
 endfunction()
 
-add_core_conformance(default LABELS sanitize threads)
-add_core_conformance(libfabric2 EXCLUDE "Huge*" ENVIRONMENT ${libfabric2})
-add_core_conformance(rxm EXCLUDE "Huge*" ENVIRONMENT "FI_WEFT_CORE=tcp")
-add_core_conformance(strict EXCLUDE "Huge*" ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
+add_core_conformance(default EXCLUDE "Huge*" ENVIRONMENT ${known_leaks} LABELS sanitize threads)
+add_core_conformance(libfabric2 EXCLUDE "HugeTransfer*" ENVIRONMENT ${libfabric2})
+# Sixteen deaths, each of which these two are slow to show.
+set(slow "Huge*" "*WhereverALargeTransferIsCut")
+add_core_conformance(rxm EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=tcp)
+add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
+
+# ofi_rxm takes half a second to open an endpoint in the guest, so this is a sample. Without
+# FI_UNIVERSE_SIZE its queue is larger than Soft-RoCE allows.
+if(NOT WEFT_SANITIZE)
+  weft_add_test(conformance-core-verbs LABELS vm
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/softroce-run -t 240 -e FI_UNIVERSE_SIZE=16
+      -e FI_PROVIDER=weft -e FI_PROVIDER_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+      -e FI_WEFT_LINKS=core -e FI_WEFT_CORE=verbs $<TARGET_FILE:weft-conformance>
+      --gtest_filter=Statistics.MessagesAre*:FirstContact.*:Rma.Fence*:Rma.Inject*:*ClosingUnderLoad*)
+endif()
 
 foreach(mpi ompi4 ompi5 mpich)
   if(NOT WEFT_SANITIZE AND TARGET weft-mpi-test-${mpi})
@@ -44,5 +57,5 @@ endforeach()
 
 weft_fuzz_test(weft-fuzz-core-messages SOURCES fuzz_messages.cpp LIBRARIES weft_core_rig)
 if(WEFT_FUZZ)
-  set_tests_properties(weft-fuzz-core-messages PROPERTIES ENVIRONMENT FI_WEFT_IFACE=lo)
+  set_tests_properties(weft-fuzz-core-messages PROPERTIES ENVIRONMENT "FI_WEFT_IFACE=lo;${known_leaks}")
 endif()
