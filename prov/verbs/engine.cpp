@@ -47,6 +47,8 @@ Engine::Engine(const LinkContext& context, std::shared_ptr<Device> device, const
         relief_due_ = true;
         attention_.call();
       })) {
+  // Pools that only just fit would leave nothing for queue pairs. The smallest are worth a try even so.
+  if (plan.frame_size != kLeastFrameSize) queues_.check_headroom();
   wake_ups_.add(queues_.completions().descriptor());
   wake_ups_.add(attention_.signal().descriptor());
 }

@@ -48,6 +48,13 @@ Queues::Queues(Device& device, const Plan& plan, std::chrono::milliseconds peer_
   check(repost(), "ibv_post_srq_recv");
 }
 
+void Queues::check_headroom() const {
+  // Registrations that overlap are each counted in full.
+  const std::size_t size = buffers_.size() * buffers_.front().piece.length;
+  if (!register_region(device_.domain(), memory_.data(), size, address_of(memory_.data()), 0))
+    throw_errno("ibv_reg_mr");
+}
+
 int Queues::repost() noexcept {
   ibv_recv_wr* refused = nullptr;
   const int result = ibv_post_srq_recv(receives_.get(), spent_, &refused);

@@ -51,6 +51,9 @@ class Queues {
     if (--until_repost_ == 0) repost();
   }
 
+  /// Throws unless the limit on locked memory has room for the receive buffers a second time.
+  void check_headroom() const;
+
   // These two serve the control thread, and throw on failure.
   [[nodiscard]] PairHandle create_pair(PairRole role, const Port& port, void* context) const;
   /// Makes it ready to receive and to send.
