@@ -1,7 +1,29 @@
 # A test double of libibverbs. Preload it, or name it first among a program's libraries.
 add_library(weft_fake_verbs SHARED fake/devices.cpp fake/fabric.cpp fake/queues.cpp fake/world.cpp)
 target_include_directories(weft_fake_verbs PUBLIC fake)
-target_link_libraries(weft_fake_verbs PRIVATE Threads::Threads)
+target_link_libraries(weft_fake_verbs PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Every byte of every test passes through it.
 target_compile_options(weft_fake_verbs PRIVATE -O1)
 set_target_properties(weft_fake_verbs PROPERTIES UNITY_BUILD ON)
+
+add_library(weft_verbs_rig STATIC station.cpp ../shm/manual_control.cpp)
+target_include_directories(weft_verbs_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(weft_verbs_rig PUBLIC weft_fake_verbs weft_verbs)
+
+add_executable(weft-test-verbs-link
+  double_test.cpp failure_test.cpp frames_test.cpp port_test.cpp resource_test.cpp setup_test.cpp transfer_test.cpp)
+target_link_libraries(weft-test-verbs-link PRIVATE weft_verbs_rig weft_test_support GTest::gtest_main)
+set_target_properties(weft_verbs_rig weft-test-verbs-link PROPERTIES UNITY_BUILD ON)
+if(WEFT_SANITIZE MATCHES thread)
+  set(cases "*Threads*")
+elseif(WEFT_SANITIZE)
+  set(cases "-*TenThousand*") # they measure the C library's heap
+else()
+  set(cases "*")
+endif()
+weft_add_test(verbs-link COMMAND weft-test-verbs-link --gtest_filter=${cases} LABELS sanitize threads)
+
+weft_fuzz_test(weft-fuzz-verbs-letters SOURCES fuzz_letters.cpp LIBRARIES weft_verbs_rig)
+
+weft_add_conformance(conformance-verbs-double EXCLUDE "Processes*" "Huge*" LABELS sanitize threads
+  ENVIRONMENT FI_WEFT_LINKS=verbs LD_PRELOAD=$<TARGET_FILE:weft_fake_verbs>)

@@ -1,5 +1,6 @@
 // Devices, ports, protection domains, registrations and address handles.
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <endian.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -26,6 +27,12 @@ const PortSpec* port_of(const Adapter& adapter, unsigned number) {
 bool fork_init_needed() {
   return std::any_of(world().adapters.begin(), world().adapters.end(),
                      [](const Adapter& adapter) { return adapter.spec.needs_fork_init; });
+}
+
+/// libfabric's own providers open every device, with calls that the double does not have.
+bool is_libfabric(const void* caller) {
+  Dl_info library{};
+  return dladdr(caller, &library) != 0 && std::strstr(library.dli_fname, "/libfabric.so") != nullptr;
 }
 
 /// Null for events of a port or device.
@@ -67,11 +74,14 @@ bool valid_path(const Adapter& adapter, const ibv_ah_attr& path) {
 }
 
 FAKE_EXPORT ibv_device** ibv_get_device_list(int* count) {
+  const bool hidden = is_libfabric(__builtin_return_address(0));
   const Guard guard;
   auto** const list = new ibv_device* [world().adapters.size() + 1] {};
-  std::transform(world().adapters.begin(), world().adapters.end(), list,
-                 [](Adapter& adapter) { return &adapter.device; });
-  if (count != nullptr) *count = static_cast<int>(world().adapters.size());
+  int listed = 0;
+  for (Adapter& adapter : world().adapters) {
+    if (!hidden) list[listed++] = &adapter.device;
+  }
+  if (count != nullptr) *count = listed;
   return list;
 }
 

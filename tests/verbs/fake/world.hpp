@@ -1,7 +1,6 @@
 // The state of the double. One lock guards all of it.
 #pragma once
 
-#include <array>
 #include <deque>
 #include <list>
 #include <map>
@@ -71,8 +70,7 @@ struct Context;
 
 struct Adapter {
   ibv_device device{};
-  /// Other users of libibverbs in the process look for its private fields here.
-  std::array<void*, 16> private_fields{};
+
   DeviceSpec spec;
   std::vector<Context*> contexts;
   Numbered<Pair> pairs;
