@@ -15,9 +15,9 @@ constexpr auto kStarvation = 100ms;
 
 LinkTraits traits_for(const Port& port, const Plan& plan) {
   const std::size_t payload = std::bit_floor(plan.frame_size);
-  // Past two full frames, a rendezvous takes no more packets than further frames would.
+  // Past 32 KiB, a rendezvous takes no more packets than frames would.
   return {.level = Level::one_sided,
-          .eager_limit = std::max<std::size_t>(2 * payload, 8 << 10),
+          .eager_limit = std::clamp<std::size_t>(4 * payload, 8 << 10, 32 << 10),
           .max_transfer = std::min<std::size_t>(port.max_message, 1 << 30),
           .max_unregistered = std::min<std::size_t>(payload, 8 << 10)};
 }
