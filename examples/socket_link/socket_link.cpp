@@ -7,8 +7,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <list>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -26,7 +28,7 @@ constexpr int kOrdinaryRoom = 96 << 10;
 constexpr int kReplyRoom = 2 * kOrdinaryRoom;
 constexpr int kBatch = 16;
 
-/// The first packet on a connection.
+/// The dialler's first packet. The other side's is one byte of welcome.
 struct Hello {
   EndpointId to;
   Address from;
@@ -46,6 +48,11 @@ bool same_user(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+bool readable(int descriptor) {
+  pollfd wanted{.fd = descriptor, .events = POLLIN, .revents = 0};
+  return poll(&wanted, 1, 0) != 0;
 }
 
 /// The link's wait descriptor, which tells poll() where to look too.
@@ -70,8 +77,8 @@ struct Events {
   DescriptorSet set;
   Signal latch;
   bool armed = false;
-  /// A connection has news for the host that no socket will announce.
-  bool news = false;
+  /// A connection has finished, and the host does not know yet.
+  bool finished = false;
 };
 
 class Connection final : public Channel {
@@ -86,13 +93,21 @@ class Connection final : public Channel {
   }
   ~Connection() { events_.set.remove(socket_.get()); }
 
+  /// Hangs up, which poll() then sees, unless the welcome comes in time.
+  void expect_welcome(Control& control, std::chrono::milliseconds timeout) {
+    deadline_ = control.timer([socket = socket_.get()] {
+      if (!readable(socket)) shutdown(socket, SHUT_RDWR);
+    });
+    if (timeout.count() != 0) deadline_->start(timeout);
+  }
+
+  [[nodiscard]] bool dialling() const noexcept { return state_ == State::dialled; }
+
   // The kernel queues a packet at the receiver, even before accept(), so it arrives whatever we do next.
   bool send(Head head, Bytes body, Urgency urgency) noexcept override {
     iovec pieces[] = {{const_cast<std::uint64_t*>(head.data()), head.size_bytes()},
                       {const_cast<std::byte*>(body.data()), body.size()}};
-    msghdr packet{};
-    packet.msg_iov = pieces;
-    packet.msg_iovlen = 2;
+    const msghdr packet{.msg_iov = pieces, .msg_iovlen = 2};
     bool sent = sendmsg(socket_.get(), &packet, MSG_NOSIGNAL) >= 0;
     if (!sent && urgency == Urgency::reply) {
       set_room(kReplyRoom);
@@ -105,13 +120,14 @@ class Connection final : public Channel {
 
   void close() noexcept override {
     finished_ = true;
-    events_.news = true;
+    events_.finished = true;
     events_.wake();
   }
 
   void serve(std::uint32_t happened, LinkHost& host, EndpointId self) noexcept {
     if ((happened & EPOLLOUT) != 0) await_room(false);
-    announce(host);
+    if ((happened & EPOLLIN) == 0) return;
+    deadline_.reset();
     // All that a departed peer left is read at once, so that its closure precedes its next connection.
     const bool departed = (happened & EPOLLHUP) != 0;
     for (int count = 0; !finished_ && (departed || count < kBatch); ++count) {
@@ -126,23 +142,21 @@ class Connection final : public Channel {
     }
   }
 
-  /// Tells the host what is due. Returns true if that was the last that it hears of this connection.
+  /// Returns true if the connection has finished, and the host now knows.
   bool report(LinkHost& host) noexcept {
-    announce(host);
     if (finished_ && state_ != State::answered) {
-      host.on_closed(*this, {.error = FI_ECONNRESET, .cause = "the socket to the peer was closed"});
+      host.on_closed(*this, dialling() ? Closure{FI_ETIMEDOUT, "the peer did not answer on its socket"}
+                                       : Closure{FI_ECONNRESET, "the socket to the peer was closed"});
     }
     return finished_;
   }
 
  private:
-  void announce(LinkHost& host) noexcept {
-    if (state_ != State::dialled || finished_) return;
-    state_ = State::open;
-    host.on_ready(*this);
-  }
-
   void greet(Bytes packet, LinkHost& host, EndpointId self) noexcept {
+    if (dialling()) {
+      state_ = State::open;
+      return host.on_ready(*this);
+    }
     Hello hello{};
     if (packet.size() == sizeof hello) std::memcpy(&hello, packet.data(), sizeof hello);
     if (hello.to != self || !hello.from.valid()) return close();
@@ -150,9 +164,7 @@ class Connection final : public Channel {
     host.on_accepted(*this, hello.from);
   }
 
-  void set_room(int bytes) noexcept {
-    setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
-  }
+  void set_room(int size) noexcept { setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &size, sizeof size); }
 
   void await_room(bool full) noexcept {
     if (std::exchange(full_, full) == full) return;
@@ -161,6 +173,7 @@ class Connection final : public Channel {
 
   Events& events_;
   Descriptor socket_;
+  std::unique_ptr<Control::Timer> deadline_;
   State state_;
   bool full_ = false;
   bool finished_ = false;
@@ -168,7 +181,8 @@ class Connection final : public Channel {
 
 class SocketLink final : public Link {
  public:
-  explicit SocketLink(LinkHost& host) : host_(host), listener_(socket(AF_UNIX, kSocketType, 0), "socket") {
+  explicit SocketLink(const LinkContext& context) : context_(context) {
+    events_.add(knock_.descriptor(), nullptr);
     if (getrandom(name_.data(), name_.size(), 0) < 0) throw_errno("naming a socket");
     if (!attach(bind, listener_.get(), name_)) throw_errno("binding a socket");
   }
@@ -182,7 +196,7 @@ class SocketLink final : public Link {
   void start(const Address& self) override {
     self_ = self;
     if (listen(listener_.get(), SOMAXCONN) != 0) throw_errno("listening on a socket");
-    events_.add(listener_.get(), nullptr);
+    answering_ = context_.control.watch(listener_.get(), [this] { answer(); });
   }
 
   Channel& connect(const Address& peer) override {
@@ -192,11 +206,9 @@ class SocketLink final : public Link {
     if (!same_user(dialled.get())) throw Error(FI_EACCES, "the peer's socket is another user's");
     const Hello hello{.to = peer.id, .from = self_};
     if (send(dialled.get(), &hello, sizeof hello, MSG_NOSIGNAL) < 0) throw_errno("greeting the peer");
-
-    // Only the peer has that name, so it need not answer: the next poll() reports the channel ready.
-    events_.news = true;
-    events_.wake();
-    return add(std::move(dialled), Connection::State::dialled);
+    Connection& connection = add(std::move(dialled), Connection::State::dialled);
+    connection.expect_welcome(context_.control, context_.peer_timeout);
+    return connection;
   }
 
   void poll() noexcept override {
@@ -204,26 +216,27 @@ class SocketLink final : public Link {
     if (count > 0) events_.wake();
     bool knocked = false;
     for (int index = 0; index < count; ++index) {
-      // The listener and the latch have no owner.
+      // The two signals have no owner.
       auto* const connection = static_cast<Connection*>(found_[index].data.ptr);
-      if (connection != nullptr) connection->serve(found_[index].events, host_, self_.id);
+      if (connection != nullptr) connection->serve(found_[index].events, context_.host, self_.id);
       knocked |= connection == nullptr;
     }
-    while (std::exchange(events_.news, false)) {
-      connections_.remove_if([&](Connection& connection) { return connection.report(host_); });
+    while (std::exchange(events_.finished, false)) {
+      connections_.remove_if([&](Connection& connection) { return connection.report(context_.host); });
     }
-    if (knocked) answer();
+    if (knocked) adopt();
   }
 
-  bool drained() noexcept override { return true; }
+  bool drained() noexcept override {
+    return std::none_of(connections_.begin(), connections_.end(), std::mem_fn(&Connection::dialling));
+  }
 
   int wait_descriptor() const noexcept override { return events_.set.descriptor(); }
 
   bool arm() noexcept override {
     events_.latch.clear();
     events_.armed = true;
-    pollfd set{.fd = wait_descriptor(), .events = POLLIN, .revents = 0};
-    return !events_.news && ::poll(&set, 1, 0) == 0;
+    return !events_.finished && !readable(wait_descriptor());
   }
 
  private:
@@ -232,44 +245,47 @@ class SocketLink final : public Link {
     return connections_.emplace_back(events_, std::move(socket), state);
   }
 
-  /// One for each poll(), so that a peer's connections are served in the order in which it made them.
-  void answer() noexcept {
+  /// On the control thread, so that a process which is computing keeps nobody waiting.
+  void answer() {
     const int socket = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0) return;
+    Descriptor answered(socket, "accept");
+    if (!same_user(socket) || send(socket, "", 1, MSG_NOSIGNAL) < 0) return;
+    answered_.push_back(std::move(answered));
+    knock_.raise();
+  }
+
+  /// One for each poll(), so that a peer's connections are served in the order in which it made them.
+  void adopt() noexcept {
+    const std::lock_guard guard(context_.control);
+    if (answered_.empty()) return knock_.clear();
     try {
-      Descriptor answered(socket, "accept");
-      if (same_user(socket)) add(std::move(answered), Connection::State::answered);
+      add(std::move(answered_.front()), Connection::State::answered);
     } catch (const std::exception& error) {
       log_line(LogLevel::warn, error.what());
     }
+    answered_.pop_front();
   }
 
-  LinkHost& host_;
+  LinkContext context_;
   Name name_{};
   Address self_;
   Events events_;
-  Descriptor listener_;
+  Descriptor listener_{socket(AF_UNIX, kSocketType, 0), "socket"};
+  Signal knock_;
+  /// Under the control lock.
+  std::list<Descriptor> answered_;
   std::list<Connection> connections_;
-  /// Room for an event from each connection, the listener and the latch.
+  /// Room for an event from each connection and both signals.
   std::vector<epoll_event> found_{2};
+  std::unique_ptr<Control::Subscription> answering_;
 };
 
-LinkSurvey survey() {
-  LinkSurvey result;
-  result.state = LinkSurvey::State::usable;
-  return result;
-}
+LinkSurvey survey() { return {.state = LinkSurvey::State::usable}; }
 
-std::unique_ptr<Link> open_link(const LinkContext& context) {
-  return std::make_unique<SocketLink>(context.host);
-}
+std::unique_ptr<Link> open_link(const LinkContext& context) { return std::make_unique<SocketLink>(context); }
 
-constexpr LinkType kSocketLink{.name = "socket",
-                               .code = kCode,
-                               .reach = Reach::local,
-                               .settings = {},
-                               .survey = survey,
-                               .open = open_link};
+constexpr LinkType kSocketLink{"socket", kCode, Reach::local, {}, survey, open_link};
 constexpr const LinkType* kLinks[] = {&kSocketLink};
 
 }  // namespace
