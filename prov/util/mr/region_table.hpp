@@ -9,11 +9,12 @@
 
 #include "base/pieces.hpp"
 #include "base/roster.hpp"
-#include "completion/counter.hpp"
 #include "mr/memory_watch.hpp"
 #include "mr/registration_cache.hpp"
 
 namespace weft {
+
+class Counter;
 
 /// Memory that the application has opened to peers.
 struct Region {
