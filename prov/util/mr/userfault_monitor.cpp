@@ -38,6 +38,8 @@ class UserfaultMonitor final : ReaderSteps, public Monitor {
     // Above the values of this generation's other sources, and below those of the next generation.
     epoch = std::max(epoch.load(), (std::uint64_t{fork_generation()} << 48) + (std::uint64_t{1} << 47)) + 1;
     reader_ = start_thread("weft-monitor", [this] { read_until_stopped(); });
+    // Whatever a starting thread maps should not land in a hole that the program has just made.
+    for (Patience patience; !reading_;) patience.wait();
     process_epoch_source = &epoch;
   }
 
@@ -135,6 +137,7 @@ class UserfaultMonitor final : ReaderSteps, public Monitor {
 
   /// Every release of registered memory waits for this thread, so it never allocates, frees or logs.
   void read_until_stopped() {
+    reading_ = true;
     std::array<pollfd, 2> sources{{{userfault_.descriptor(), POLLIN, 0}, {stop_.descriptor(), POLLIN, 0}}};
     while (sources[1].revents == 0) {
       if (poll(sources.data(), sources.size(), -1) > 0 && sources[0].revents != 0) read_events();
@@ -208,6 +211,7 @@ class UserfaultMonitor final : ReaderSteps, public Monitor {
   std::array<MemoryRange, kBacklog> backlog_;
   std::atomic<std::size_t> backlog_head_{0};
   std::atomic<std::size_t> backlog_tail_{0};
+  std::atomic<bool> reading_{false};
   std::thread reader_;
 };
 
