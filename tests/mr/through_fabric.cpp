@@ -150,6 +150,7 @@ TEST(OverFabric, ClosingLeavesNothingPinned) {
 
 TEST(OverFabric, AShortageOfLockedMemoryEvictsAndThenCopies) {
   Child child([](const Line&) {
+    become_ordinary_user(8 * MiB);  // first, because the device serves only the user who opened it
     Pair pair;
     const Pages pages(8 * kReleasedSize);
     const auto use_all = [&] {
@@ -169,12 +170,16 @@ TEST(OverFabric, AShortageOfLockedMemoryEvictsAndThenCopies) {
   EXPECT_EQ(child.join(), 0);
 }
 
-TEST(OverFabric, ALockedMemoryLimitTooSmallToStartIsNamed) {
+TEST(OverFabric, ATinyLockedMemoryLimitServesOrIsNamed) {
   Child child([](const Line&) {
-    const Warnings warnings;
-    const auto domain = std::make_shared<Domain>();
     become_ordinary_user(64 * KiB);
-    EXPECT_ANY_THROW(Node({}, domain));
+    {
+      Node node;
+      pass_message(node, node, kReleasedSize);
+    }
+    const Warnings warnings;
+    become_ordinary_user(4 * KiB);
+    EXPECT_ANY_THROW(Node());
     EXPECT_FALSE(warnings.containing("ulimit -l").empty());
   });
   EXPECT_EQ(child.join(), 0);
