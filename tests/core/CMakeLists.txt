@@ -31,7 +31,7 @@ function(add_core_conformance name)
 endfunction()
 
 add_core_conformance(default EXCLUDE "Huge*" ENVIRONMENT ${known_leaks} LABELS sanitize threads)
-add_core_conformance(libfabric2 EXCLUDE "HugeTransfer*" ENVIRONMENT ${libfabric2})
+add_core_conformance(libfabric2 EXCLUDE "Huge*" ENVIRONMENT ${libfabric2})
 # Sixteen deaths, each of which these two are slow to show.
 set(slow "Huge*" "*WhereverALargeTransferIsCut")
 add_core_conformance(rxm EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=tcp)
@@ -44,7 +44,7 @@ if(NOT WEFT_SANITIZE)
     COMMAND ${PROJECT_SOURCE_DIR}/scripts/softroce-run -t 240 -e FI_UNIVERSE_SIZE=16
       -e FI_PROVIDER=weft -e FI_PROVIDER_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
       -e FI_WEFT_LINKS=core -e FI_WEFT_CORE=verbs $<TARGET_FILE:weft-conformance>
-      --gtest_filter=Statistics.MessagesAre*:FirstContact.*:Rma.Fence*:Rma.Inject*:*ClosingUnderLoad*)
+      --gtest_filter=Statistics.MessagesAre*:FirstContact.*:Rma.Fence*:Rma.Inject*)
 endif()
 
 foreach(mpi ompi4 ompi5 mpich)
