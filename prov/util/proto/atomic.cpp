@@ -9,14 +9,15 @@ class Atomic final : public RemoteOperation {
  public:
   Atomic(Connection& owner, const Order& given, fi_datatype datatype, fi_op op, std::size_t size,
          const AtomicBuffers& buffers, const RemotePieces& remote) noexcept
-      : RemoteOperation(owner, given, remote, size,
-                        (given.flags & FI_READ) != 0 ? &buffers_.result : nullptr),
+      : RemoteOperation(owner, given, remote, size, (given.flags & FI_READ) != 0 ? &old_values_ : nullptr),
         flags_(wire::Lead::atomic_flags(datatype, op) | ((given.flags & FI_READ) != 0 ? wire::kFetch : 0)),
         element_size_(atomic_element_size(datatype)),
         op_(op),
-        buffers_(buffers) {
-    copy_if_injected(buffers_.operand, operand_copy_);
-    copy_if_injected(buffers_.compare, compare_copy_);
+        operand_(buffers.operand),
+        compare_(buffers.compare),
+        old_values_(buffers.result) {
+    copy_if_injected(operand_, operand_copy_);
+    copy_if_injected(compare_, compare_copy_);
   }
 
  private:
@@ -36,9 +37,9 @@ class Atomic final : public RemoteOperation {
     if (inputs == 0) return {most, {}, flags_};
     const std::size_t room = std::min(connection.channel->max_body, Engine::kScratchSize) / inputs;
     const std::size_t size = most <= room ? most : room - room % element_size_;
-    if (inputs == 1) return {size, engine.gather(buffers_.operand, offset, size), flags_};
-    buffers_.operand.read(offset, {engine.scratch.data(), size});
-    buffers_.compare.read(offset, {engine.scratch.data() + size, size});
+    if (inputs == 1) return {size, engine.gather(operand_, offset, size), flags_};
+    operand_.read(offset, {engine.scratch.data(), size});
+    compare_.read(offset, {engine.scratch.data() + size, size});
     return {size, {engine.scratch.data(), 2 * size}, flags_};
   }
 
@@ -48,7 +49,9 @@ class Atomic final : public RemoteOperation {
   const std::uint64_t flags_;
   const std::size_t element_size_;
   const fi_op op_;
-  AtomicBuffers buffers_;
+  Pieces operand_;
+  Pieces compare_;
+  Pieces old_values_;
   std::array<std::byte, limits::kInjectSize> operand_copy_;
   std::array<std::byte, limits::kInjectSize> compare_copy_;
 };
