@@ -33,8 +33,12 @@ class CoreLink final : public Link {
         timer_(control_.timer([this] { serve(); })) {}
 
   ~CoreLink() override {
-    watch_.reset();
-    timer_.reset();
+    {
+      // reset() clears the pointer before it waits for a running handler, which uses that pointer.
+      const std::lock_guard control(control_);
+      watch_.reset();
+      timer_.reset();
+    }
     const std::lock_guard guard(domain_->mutex);
     exchange_.reset();
   }

@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 
+#include <atomic>
+#include <mutex>
 #include <random>
 #include <thread>
 
@@ -110,6 +112,20 @@ TEST(Channels, ToAnotherEndpointAtTheSameAddressTimeOut) {
   Site::run_until([&] { return !a.endings.empty(); });
   EXPECT_EQ(a.endings[0].error, FI_ETIMEDOUT);
   EXPECT_TRUE(b.accepted.empty() && b.frames.empty());
+}
+
+TEST(Closing, WaitsForAHandlerThatIsRunning) {
+  Site site;
+  std::atomic<bool> running = false;
+  // Holding the control lock as a handler does, this uses the link's timer as that handler would.
+  std::jthread handler([&site, &running, link = site.link.get()] {
+    const std::lock_guard guard(*site.control);
+    running = true;
+    std::this_thread::sleep_for(100ms);
+    EXPECT_NO_THROW(static_cast<void>(link->connect(site.address)));
+  });
+  while (!running) std::this_thread::yield();
+  site.link.reset();
 }
 
 TEST(Peers, AStoppedOneIsNotDeadButAKilledOneIs) {
