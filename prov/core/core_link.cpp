@@ -60,6 +60,7 @@ class CoreLink final : public Link {
   }
 
   Channel& connect(const Address& peer) override {
+    if (const std::lock_guard guard(domain_->mutex); port_.dormant()) port_.replenish(0);
     Channel& channel = exchange_->connect(peer);
     timer_->start(kShortestNap);
     return channel;
@@ -104,6 +105,11 @@ class CoreLink final : public Link {
     const Control::Clock::time_point now = control_.now();
     const std::lock_guard guard(domain_->mutex);
     const bool rang = port_.listening() && port_.doorbell().clear();
+    if (port_.dormant()) {
+      port_.listen(true);
+      if (!rang && port_.listening()) return;
+      port_.replenish(0);
+    }
     const bool polled = exchange_->take_polled();
     const bool caller_drives = polled && !armed_;
     if (caller_drives) port_.listen(false);

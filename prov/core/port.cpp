@@ -30,6 +30,8 @@ Port::Port(Domain& domain)
   addresses_.reset(addresses);
   main_ = open_side(name_);
   buffers_.serve(*main_.endpoint);
+  // tcp clears 17 MB at the first receive, which a job on one host never needs. Its listening socket rings.
+  if (choice_.over_tcp && !choice_.layered() && main_.wait_descriptor >= 0) return;
   receives_wanted_ = std::min(kLeastReceives, choice_.info->rx_attr->size);
   post_receives();
 }

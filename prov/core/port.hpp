@@ -49,6 +49,8 @@ class Port {
   /// Keeps a receive posted for each open channel and some more, because a peer that stops in the middle of a
   /// message holds on to one.
   void replenish(std::size_t channels) noexcept;
+  /// It has posted no receive yet, and must not be driven before replenish().
+  [[nodiscard]] bool dormant() const noexcept { return receives_wanted_ == 0; }
   /// Takes a receive buffer back after its completion.
   void recycle(Buffer& buffer) noexcept;
 
