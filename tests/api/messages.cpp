@@ -233,6 +233,18 @@ TEST_P(Messages, DeliveryIsAcknowledgedByTheCallThatConsumedTheMessage) {
   a.done(sent);
 }
 
+TEST_P(Messages, DeliveryIsAcknowledgedAlthoughTheReceiverStopsWithItsLastByte) {
+  for (const std::size_t size : kProtocolSizes) {
+    const Buffer data = pattern(size, 1);
+    Buffer room(size);
+    const auto [sent, received] = exchange(data, room, false, FI_DELIVERY_COMPLETE);
+    b.done(received);
+    b.paused = true;
+    a.done(sent);
+    b.paused = false;
+  }
+}
+
 TEST_P(Messages, DeliveryCompleteDoesNotWaitForAReceive) {
   Buffer data = pattern(kEager, 1);
   a.done(send(data, FI_DELIVERY_COMPLETE));

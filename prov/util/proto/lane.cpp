@@ -74,8 +74,7 @@ void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
       return on_acknowledge(connection, Frame<wire::Acknowledge>(bytes).head.count);
     case Kind::credit:
       return on_credit(connection, Frame<wire::Credit>(bytes).head);
-    case Kind::nothing:
-      return;
+
     case Kind::goodbye:
       return on_goodbye(connection);
     default:

@@ -65,6 +65,7 @@ void Operation::begin() noexcept {
 
 void Operation::await_ack() noexcept {
   ack_number = ++connection.acks_requested;
+  Hook<Unacknowledged>::unlink();
   connection.unacknowledged.push_back(*this);
 }
 

@@ -32,6 +32,9 @@ class Operation : public Task, public Hook<Unacknowledged>, public Hook<Cancelle
   void on_ready() noexcept final { finish_if_done(); }
   void on_acknowledged() noexcept { finish_if_done(); }
 
+  /// Call when a frame with kWantsAck has been accepted. It then waits for that frame's acknowledgement.
+  void await_ack() noexcept;
+
   /// Joins the connection's requests. Returns -FI_EAGAIN, and retires, if it is an inject that cannot start
   /// now.
   ssize_t submit() noexcept;
@@ -58,8 +61,7 @@ class Operation : public Task, public Hook<Unacknowledged>, public Hook<Cancelle
 
   /// Call when its first frame or transfer has been accepted.
   void begin() noexcept;
-  /// Call when a frame with kWantsAck has been accepted.
-  void await_ack() noexcept;
+
   /// It no longer counts against the transmit depth.
   void leave_backlog() noexcept;
   /// The first failure is the one that is reported.

@@ -76,25 +76,31 @@ void Outflow::on_pull(const wire::Pull& pull, std::size_t size) {
   if (pull.unread == 0) --offers_->in_use;
 }
 
-bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent& extent) noexcept {
+bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent& extent,
+                          Operation* proved) noexcept {
   while (extent.size != 0) {
     const std::size_t size = std::min(extent.size, fragment_size(connection, extent.offset));
     const Bytes body = connection.engine.gather(payload, extent.offset, size);
-    if (!connection.send(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}, body)) return false;
-    sent_chunks_ = true;
+    // The request rides on the chunk itself, because a receiver that has all its bytes may stop polling.
+    const bool wants_ack = proved != nullptr && body.size() == extent.size;
+    if (!connection.send(
+            wire::Chunk{{wire::Kind::chunk, wants_ack ? wire::kWantsAck : 0, receiver_}, extent.offset},
+            body))
+      return false;
+    if (wants_ack) proved->await_ack();
     extent = {extent.offset + body.size(), extent.size - body.size()};
   }
   return true;
 }
 
-bool Outflow::push(Connection& connection, const Pieces& payload) {
+bool Outflow::push(Connection& connection, const Pieces& payload, Operation* proved) {
   for (std::size_t number = 0; offers_ && number < wire::kOffers; ++number) {
     Offer& offer = offers_->slots[number];
     if (offer.pin || offer.extent.size == 0) continue;
-    if (!send_chunks(connection, payload, offer.extent)) return false;
+    if (!send_chunks(connection, payload, offer.extent, proved)) return false;
     --offers_->in_use;
   }
-  while (send_chunks(connection, payload, copying_)) {
+  while (send_chunks(connection, payload, copying_, proved)) {
     if (next_ >= wanted_ || (offers_ && offers_->in_use == wire::kOffers)) return true;
     if (!may_offer(connection, payload)) {
       copying_ = {next_, wanted_ - next_};

@@ -14,14 +14,14 @@ class Outflow {
   /// For the announcement. Empty if the payload should not or cannot be read.
   [[nodiscard]] wire::Readable first_offer(Connection& connection, const Pieces& payload);
   void on_pull(const wire::Pull& pull, std::size_t size);
-  /// Sends what it can. Returns false if the link is full.
-  [[nodiscard]] bool push(Connection& connection, const Pieces& payload);
+  /// Sends what it can. Returns false if the link is full. The answer to an offer proves delivery, but
+  /// chunks need an acknowledgement: if `proved` is not null, it is made to wait for one.
+  [[nodiscard]] bool push(Connection& connection, const Pieces& payload, Operation* proved);
 
   [[nodiscard]] bool done() const noexcept {
     return pulled_ && next_ >= wanted_ && copying_.size == 0 && (!offers_ || offers_->in_use == 0);
   }
   [[nodiscard]] bool has_offers() const noexcept;
-  [[nodiscard]] bool sent_chunks() const noexcept { return sent_chunks_; }
 
  private:
   struct Extent {
@@ -41,7 +41,8 @@ class Outflow {
   /// Takes the next piece into a free slot and returns its number, or else marks it for copying.
   std::uint64_t take_next_piece(Connection& connection, const Pieces& payload, std::size_t end);
   [[nodiscard]] wire::Readable readable(std::uint64_t number, const Pieces& payload) const noexcept;
-  [[nodiscard]] bool send_chunks(Connection& connection, const Pieces& payload, Extent& extent) noexcept;
+  [[nodiscard]] bool send_chunks(Connection& connection, const Pieces& payload, Extent& extent,
+                                 Operation* proved) noexcept;
 
   wire::TaskId receiver_ = 0;
   std::size_t wanted_ = 0;
@@ -50,7 +51,6 @@ class Outflow {
   Extent copying_;
   std::unique_ptr<Offers> offers_;
   bool pulled_ = false;
-  bool sent_chunks_ = false;
 };
 
 }  // namespace weft

@@ -111,14 +111,8 @@ class Send final : public Operation {
   }
 
   bool stream() {
-    if (!outflow_.push(connection, payload_)) return false;
-    // The answer to an offer proves delivery; the sending of a chunk does not.
     const bool wants_proof = ack_flag() != 0 || (order.flags & FI_MATCH_COMPLETE) != 0;
-    if (outflow_.done() && outflow_.sent_chunks() && wants_proof && ack_number == 0) {
-      if (!connection.send(wire::Plain{{wire::Kind::nothing, wire::kWantsAck}})) return false;
-      await_ack();
-    }
-    return true;
+    return outflow_.push(connection, payload_, wants_proof ? this : nullptr);
   }
 
   [[nodiscard]] bool done() const noexcept override {

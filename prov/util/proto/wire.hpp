@@ -32,8 +32,7 @@ enum class Kind : std::uint8_t {
   revoke_key,
   acknowledge,
   credit,
-  /// Carries only kWantsAck.
-  nothing,
+
   goodbye,
 };
 
@@ -82,7 +81,7 @@ class Lead {
   std::uint64_t word_;
 };
 
-/// message_more (with a body), withdraw and withdrawn (the sender's task), nothing, goodbye.
+/// message_more (with a body), withdraw and withdrawn (the sender's task), goodbye.
 struct Plain {
   Lead lead;
 };
