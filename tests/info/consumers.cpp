@@ -115,7 +115,7 @@ TEST(Consumers, Mpich) {
 TEST(Consumers, IntelMpi) {
   const Question question = mpich_family(0, FI_VERSION(1, 5), kVerbsModes);
   question.hints->domain_attr->cq_data_size = 0;
-  expect_to_serve(question, kVerbsModes);
+  expect_to_serve(question, FI_MR_ALLOCATED);
 }
 
 TEST(Consumers, Mercury) {

@@ -44,7 +44,7 @@ std::string describe_mailbox(Engine& engine, const Mailbox& mailbox, const char*
     }
   }
   if (!mailbox.unexpected.empty()) {
-    const match::Key oldest = mailbox.unexpected.oldest().key;
+    const Key oldest = mailbox.unexpected.oldest().key;
     report += text("; the oldest unexpected {} message has tag {:#x} from {}", kind, oldest.tag,
                    peer_name(engine, oldest.source));
   }

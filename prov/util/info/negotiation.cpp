@@ -54,9 +54,17 @@ std::uint64_t tag_format(std::uint32_t version, std::uint64_t asked) {
   return asked | ~(std::bit_floor(asked) - 1);
 }
 
-int registration_mode(std::uint32_t version, int asked) {
+/// Intel MPI offers provider keys and virtual addresses, but given them it aims its atomics at key 0. These
+/// two modes, which nobody else names together, mark the MPICH family.
+int grantable_registration_modes(const Hints& hints) {
+  const bool mpich = (hints.info.mode & FI_ASYNC_IOV) != 0 && (hints.domain.mode & FI_RESTRICTED_COMP) != 0;
+  return mpich ? FI_MR_ALLOCATED : offer::kRegistrationModes;
+}
+
+int registration_mode(std::uint32_t version, const Hints& hints) {
+  const int asked = hints.domain.mr_mode;
   if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE) return asked;
-  return offer::predates_mode_bits(version) ? FI_MR_SCALABLE : asked & offer::kRegistrationModes;
+  return offer::predates_mode_bits(version) ? FI_MR_SCALABLE : asked & grantable_registration_modes(hints);
 }
 
 fi_tx_attr transmit_attributes(const fi_tx_attr& asked, std::uint64_t caps) {
@@ -102,7 +110,7 @@ fi_domain_attr domain_attributes(std::uint32_t version, const Hints& hints) {
                                : asked_or(asked.data_progress, FI_PROGRESS_MANUAL),
           .resource_mgmt = asked_or(asked.resource_mgmt, FI_RM_ENABLED),
           .av_type = asked_or(asked.av_type, FI_AV_TABLE),
-          .mr_mode = registration_mode(version, asked.mr_mode),
+          .mr_mode = registration_mode(version, hints),
           .mr_key_size = offer::kKeySize,
           .cq_data_size = offer::kCqDataSize,
           .cq_cnt = objects(asked.cq_cnt),

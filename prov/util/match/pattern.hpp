@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "match/key_index.hpp"
+#include "base/key_index.hpp"
 
 namespace weft::match {
 

@@ -29,6 +29,7 @@ class CacheLedger::Change {
     uncharge(entry);
     entry.shelved = false;
     entry.shelf->places.erase(entry.place);
+    entry.shelf->shortcuts.at(entry.place.range) = nullptr;
     if (entry.users != 0) return;
     ledger_.idle_.erase(ledger_.idle_.iterator_to(entry));
     discard(entry);
@@ -60,12 +61,16 @@ class CacheLedger::Change {
 
 CacheEntry* CacheLedger::find(CacheShelf& shelf, MemoryRange pages, Access access) noexcept {
   const std::lock_guard guard(mutex_);
-  const ShelfPlace* const place = shelf.places.find_covering(
-      pages, [&](const ShelfPlace& candidate) { return candidate.entry->access.covers(access); });
-  if (place == nullptr) return nullptr;
-  if (place->entry->users++ == 0) idle_.erase(idle_.iterator_to(*place->entry));
+  CacheEntry* entry = shelf.shortcuts.at(pages);
+  if (entry == nullptr || !entry->place.range.covers(pages) || !entry->access.covers(access)) {
+    const ShelfPlace* const place = shelf.places.find_covering(
+        pages, [&](const ShelfPlace& candidate) { return candidate.entry->access.covers(access); });
+    if (place == nullptr) return nullptr;
+    entry = shelf.shortcuts.at(place->range) = place->entry;
+  }
+  if (entry->users++ == 0) idle_.erase(idle_.iterator_to(*entry));
   ++shelf.statistics.hits;
-  return place->entry;
+  return entry;
 }
 
 void CacheLedger::disown_hit(CacheShelf& shelf) noexcept {
@@ -103,6 +108,7 @@ void CacheLedger::admit(CacheEntry& entry) noexcept {
   entry.shelved = entry.charged && entry.registration && !entry.stale;
   if (entry.shelved) {
     shelf.places.insert(entry.place);
+    shelf.shortcuts.at(entry.place.range) = &entry;
   } else {
     change.uncharge(entry);
   }

@@ -1,11 +1,14 @@
 // The bookkeeping of all the registration caches of a process.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <boost/intrusive/list.hpp>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "mr/cache_limits.hpp"
 #include "mr/monitor.hpp"
 #include "mr/process_monitor.hpp"
@@ -18,14 +21,35 @@ struct ShelfPlace : IntervalNode {
   CacheEntry* entry = nullptr;
 };
 
+/// Remembers an entry by its first page, which spares most hits the walk down a tree that is in no CPU cache.
+/// Entries that collide displace each other. Its memory becomes real only where it is used.
+class Shortcuts {
+ public:
+  Shortcuts()
+      : slots_(static_cast<CacheEntry**>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+    if (slots_ == MAP_FAILED) throw std::bad_alloc();
+  }
+  Shortcuts(const Shortcuts&) = delete;
+  ~Shortcuts() { munmap(slots_, kBytes); }
+
+  [[nodiscard]] CacheEntry*& at(MemoryRange pages) noexcept { return slots_[mix(pages.start, 0) % kSlots]; }
+
+ private:
+  static constexpr std::size_t kSlots = std::size_t{1} << 20;
+  static constexpr std::size_t kBytes = kSlots * sizeof(void*);
+  CacheEntry** const slots_;
+};
+
 /// One cache's share of the ledger. Entries keep it, and so the registrar, alive: another cache's thread may
 /// still be destroying one that it evicted when this cache closes.
 struct CacheShelf {
   CacheLedger& ledger;
   const std::shared_ptr<Registrar> registrar;
   const bool pins_pages;
-  /// Both under the ledger's lock.
+  /// All under the ledger's lock.
   IntervalTree<ShelfPlace> places;
+  Shortcuts shortcuts;
   CacheStatistics statistics;
 };
 

@@ -83,7 +83,7 @@ bool RegionViews::forget(std::uint64_t key) noexcept {
 
 void RegionViews::clear() noexcept {
   with_watched_key_.clear();
-  views_.for_each([](match::Chain& view) { delete static_cast<RegionView*>(&view); });
+  views_.for_each([](Chain& view) { delete static_cast<RegionView*>(&view); });
   views_.clear();
 }
 

@@ -4,14 +4,14 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/key_index.hpp"
 #include "base/process.hpp"
-#include "match/key_index.hpp"
 #include "mr/region_table.hpp"
 
 namespace weft {
 
 /// One endpoint's copy of a region.
-class RegionView : public match::Chain {
+class RegionView : public Chain {
  public:
   explicit RegionView(const Region& original) noexcept : region(original) {}
 
@@ -89,7 +89,7 @@ class RegionViews {
   RegionView* copy_from_table(std::uint64_t key);
 
   /// Owns them.
-  match::KeyIndex views_;
+  KeyIndex views_;
   std::unordered_set<RegionView*> with_watched_key_;
 };
 

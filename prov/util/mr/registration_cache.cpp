@@ -45,7 +45,7 @@ std::shared_ptr<RegistrationCache> RegistrationCache::of(std::shared_ptr<Registr
 
 RegistrationCache::RegistrationCache(std::shared_ptr<Registrar> registrar)
     : ledger_(shared_in_process<CacheLedger>()),
-      shelf_(std::make_shared<CacheShelf>(CacheShelf{*ledger_, registrar, registrar->pins_pages()})) {}
+      shelf_(new CacheShelf{*ledger_, registrar, registrar->pins_pages()}) {}
 
 RegistrationCache::~RegistrationCache() { ledger_->clear(*shelf_); }
 

@@ -1,11 +1,11 @@
-#include "match/key_index.hpp"
+#include "base/key_index.hpp"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <utility>
 
-namespace weft::match {
+namespace weft {
 namespace {
 
 /// Look-ups in a large table land anywhere, and with small pages each would also miss the TLB.
@@ -60,4 +60,4 @@ void KeyIndex::grow() {
   }
 }
 
-}  // namespace weft::match
+}  // namespace weft

@@ -6,7 +6,7 @@
 
 #include "base/hash.hpp"
 
-namespace weft::match {
+namespace weft {
 
 /// A node of a circular list. The same node serves in a list with a sentinel and in a KeyIndex, which has
 /// none.
@@ -89,4 +89,4 @@ class KeyIndex {
   std::size_t keys_ = 0;
 };
 
-}  // namespace weft::match
+}  // namespace weft
