@@ -40,6 +40,19 @@ TEST(Discovery, EachAnswerToNoHintsIsAcceptedAsHintsAndWorks) {
   EXPECT_GT(used, 0);
 }
 
+TEST(Discovery, SourceAddressOfAnAnswerOpensDistinctEndpointsAndReachesNone) {
+  const auto domain = std::make_shared<Domain>();
+  Node first({}, domain);
+  Node second({}, domain);
+  ASSERT_NE(domain->info->src_addr, nullptr);
+  ASSERT_EQ(domain->info->src_addrlen, first.name().size());
+  EXPECT_NE(first.name(), second.name());
+  fi_addr_t address = 0;
+  EXPECT_LE(fi_av_insert(first.av(), domain->info->src_addr, 1, &address, 0, nullptr), 0);
+  EXPECT_EQ(address, FI_ADDR_NOTAVAIL);
+  pass_message(first, second);
+}
+
 TEST(Discovery, OneEndpointDoesEverythingAndPrefersSharedMemory) {
   const MixedLinks nodes({.caps = kUsualCaps | FI_LOCAL_COMM | FI_REMOTE_COMM});
   use_every_kind_of_transfer(*nodes.hub, *nodes.near);

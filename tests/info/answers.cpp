@@ -130,7 +130,8 @@ TEST(Answers, EchoTheAddressesThatNodeAndServiceDoNotReplace) {
 
   question.flags = FI_SOURCE;
   info = granted(question);
-  EXPECT_EQ(info->src_addr, nullptr);
+  EXPECT_EQ(info->src_addrlen, source.size());
+  EXPECT_NE(bytes(info->src_addr, info->src_addrlen), source);
   EXPECT_EQ(bytes(info->dest_addr, info->dest_addrlen), destination);
 }
 

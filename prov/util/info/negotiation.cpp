@@ -139,10 +139,9 @@ OwnedInfo answer(std::uint32_t version, const Hints& hints, const LinkChoice& li
   // prov_name stays null: libfabric takes a name there for a provider below us.
   info->fabric_attr->name = copy_of(identity.provider.name);
 
-  if (hints.info.src_addr != nullptr) {
-    info->src_addr = copy_of(hints.info.src_addr, sizeof(Address));
-    info->src_addrlen = sizeof(Address);
-  }
+  const void* const source = hints.info.src_addr != nullptr ? hints.info.src_addr : &offer::kAnySource;
+  info->src_addr = copy_of(source, sizeof(Address));
+  info->src_addrlen = sizeof(Address);
   if (hints.info.dest_addr != nullptr) {
     info->dest_addr = copy_of(hints.info.dest_addr, sizeof(Address));
     info->dest_addrlen = sizeof(Address);

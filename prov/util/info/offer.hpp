@@ -35,6 +35,8 @@ inline constexpr std::uint64_t kMessageOrder =
 /// Granted to a caller that offers them. None is required.
 inline constexpr int kRegistrationModes = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 inline constexpr std::uint32_t kProtocol = FI_PROV_SPECIFIC | Address::kMagic;
+/// The source address of an answer. It names no endpoint, since each draws its own id when it is opened.
+inline constexpr Address kAnySource{};
 inline constexpr std::size_t kKeySize = 8;
 inline constexpr std::size_t kCqDataSize = 8;
 /// Endpoints, completion queues or counters in a domain. Only memory and descriptors bound these, but callers

@@ -114,7 +114,9 @@ class Review {
     if (info.addr_format != FI_FORMAT_UNSPEC) {
       fail("addr_format", spelled(info.addr_format, FI_TYPE_ADDR_FORMAT), "FI_FORMAT_UNSPEC");
     }
-    our_address("src_addr", info.src_addr, info.src_addrlen);
+    const bool any_source = info.src_addr != nullptr && info.src_addrlen == sizeof(Address) &&
+                            std::memcmp(info.src_addr, &offer::kAnySource, sizeof(Address)) == 0;
+    if (!any_source) our_address("src_addr", info.src_addr, info.src_addrlen);
     our_address("dest_addr", info.dest_addr, info.dest_addrlen);
   }
 
