@@ -27,3 +27,26 @@ weft_fuzz_test(weft-fuzz-verbs-letters SOURCES fuzz_letters.cpp LIBRARIES weft_v
 
 weft_add_conformance(conformance-verbs-double EXCLUDE "Processes*" "Huge*" LABELS sanitize threads
   ENVIRONMENT FI_WEFT_LINKS=verbs LD_PRELOAD=$<TARGET_FILE:weft_fake_verbs>)
+
+if(WEFT_SANITIZE)
+  return()
+endif()
+
+add_executable(weft-test-verbs-device device_test.cpp)
+target_link_libraries(weft-test-verbs-device PRIVATE weft_test_support GTest::gtest_main)
+
+set(on_device ${CMAKE_CURRENT_SOURCE_DIR}/on-device)
+# Small pieces show the splitting of large transfers, which the guest is too slow to move.
+set(over_verbs FI_WEFT_LINKS=verbs FI_WEFT_MAX_TRANSFER=128K)
+weft_add_test(verbs-device COMMAND ${on_device} $<TARGET_FILE:weft-test-verbs-device>
+  ENVIRONMENT ${over_verbs} LABELS vm)
+weft_add_conformance(conformance-verbs LAUNCHER ${on_device} EXCLUDE "Huge*"
+  ENVIRONMENT ${over_verbs} LABELS vm TIMEOUT 700)
+
+set(workloads_ompi4 messages netpipe)
+set(workloads_ompi5 messages windows netpipe)
+set(workloads_mpich messages windows)
+foreach(mpi ompi4 ompi5 mpich)
+  weft_add_mpi_test(mpi-${mpi}-verbs ${mpi} WORKLOADS ${workloads_${mpi}} LAUNCHER ${on_device}
+    ENVIRONMENT FI_WEFT_LINKS=verbs LABELS vm TIMEOUT 700)
+endforeach()
