@@ -40,7 +40,8 @@ set(on_device ${CMAKE_CURRENT_SOURCE_DIR}/on-device)
 set(over_verbs FI_WEFT_LINKS=verbs FI_WEFT_MAX_TRANSFER=128K)
 weft_add_test(verbs-device COMMAND ${on_device} $<TARGET_FILE:weft-test-verbs-device>
   ENVIRONMENT ${over_verbs} LABELS vm)
-weft_add_conformance(conformance-verbs LAUNCHER ${on_device} EXCLUDE "Huge*"
+# The usual limit on locked memory gives smaller pools, which each case spends less time in filling.
+weft_add_conformance(conformance-verbs LAUNCHER ${on_device} prlimit --memlock=8388608: EXCLUDE "Huge*"
   ENVIRONMENT ${over_verbs} LABELS vm TIMEOUT 700)
 
 set(workloads_ompi4 messages netpipe)

@@ -55,12 +55,13 @@ void run(FuzzedDataProvider input) {
   ManualControl control;
   Transfer flush{.kind = Transfer::Kind::flush, .purpose = Purpose::application};
   Station victim(control, 1s);
-  Station sound(control, 1s);
+  Station sound(control, 0s);
   Puppets puppets(control);
   Contact& to_sound = victim.connect(sound);
   while (input.remaining_bytes() != 0) act(input, control, puppets, victim, flush);
 
-  for (int turn = 0; turn < 6; ++turn) {
+  control.advance(2ms);
+  for (int turn = 0; turn < 6 && fake::counters().live_reliable_pairs != 2; ++turn) {
     control.advance(400ms);
     victim.poll();
   }
