@@ -48,10 +48,9 @@ class CompletionQueue : public Waitable {
     }
     notify();
   }
-  /// Whether append() may stand in for push().
-  [[nodiscard]] bool takes_quickly() const noexcept {
-    return !lock_.needed() && tail_ < soft_end_ && !has_sleeper();
-  }
+  [[nodiscard]] bool shared() const noexcept { return lock_.needed(); }
+  /// Whether append() may stand in for push(), in a queue that is not shared.
+  [[nodiscard]] bool takes_quickly() const noexcept { return tail_ < soft_end_ && !has_sleeper(); }
   void append(const Completion& completion) noexcept {
     Slot* const slot = tail_++;
     copy_words(slot->completion, completion);

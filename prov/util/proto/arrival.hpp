@@ -48,28 +48,32 @@ template <bool kNoCalls>
 
 /// Takes a frame if it is a short message for the oldest posted receive, and nothing else is to be done.
 /// Otherwise does nothing. It makes no call, so it has no registers to save.
+/// `kKind` is FI_TAGGED or FI_MSG.
+template <std::uint64_t kKind>
 [[gnu::always_inline]] inline bool take_at_once(Connection& connection, Bytes frame) noexcept {
   constexpr std::size_t kShort = 64;
   static_assert(byte_cost(kShort) == 0);
   const std::size_t size = frame.size() - sizeof(wire::Message);
-  Account& account = connection.account;
-  if (size > kShort || !connection.takes_frames || account.granted.messages <= account.low.messages)
+  const Account& account = connection.account;
+  if (size > kShort || !connection.takes_at_once || account.granted.messages <= account.low.messages)
     return false;
   const auto lead = wire::field<wire::Lead>(frame, offsetof(wire::Message, lead));
-  if (!lead.is_plain_message()) return false;
+  if (!lead.is_plain_message(kKind)) return false;
 
   Engine& engine = connection.engine;
   const auto tag = wire::field<std::uint64_t>(frame, offsetof(wire::Message, tag));
-  const std::uint64_t flags = lead.flags(wire::kMessageFlags);
   auto* const receive =
-      static_cast<Receive*>(engine.mailbox(flags).posted.find_at_front({tag, connection.peer_id}));
-  if (receive == nullptr || (receive->flags & FI_COMPLETION) == 0 || engine.counters.receive != nullptr ||
+      static_cast<Receive*>(engine.mailbox(kKind).posted.find_at_front({tag, connection.peer_id}));
+  if (receive == nullptr || (receive->flags & FI_COMPLETION) == 0 ||
       !engine.receives.queue()->takes_quickly() || !engine.blocks.keeps(sizeof(Receive))) {
     return false;
   }
-  const auto data = wire::field<std::uint64_t>(frame, offsetof(wire::Message, data));
-  return fill_plainly<true>(engine, connection, *receive, {tag, data, size, flags},
-                            frame.data() + sizeof(wire::Message));
+  const Envelope envelope{tag, wire::field<std::uint64_t>(frame, offsetof(wire::Message, data)), size,
+                          lead.flags(wire::kMessageFlags)};
+  const std::byte* const payload = frame.data() + sizeof(wire::Message);
+  if constexpr (kKind == FI_TAGGED)
+    return fill_plainly<true, false>(engine, connection, *receive, envelope, payload);
+  return fill_plainly<true>(engine, connection, *receive, envelope, payload);
 }
 
 void on_message(Connection& connection, const wire::Frame<wire::Message>& frame);

@@ -126,7 +126,7 @@ bool Connection::flush() noexcept {
   if (state >= State::closing) return;
   failure.set(error, cause);
   state = State::closing;
-  takes_frames = false;
+  takes_frames = takes_at_once = false;
   update_clear();
   channel->close();
   engine.stir();

@@ -77,6 +77,8 @@ struct Connection : Hook<Open>, Hook<Busy> {
   State state = State::opening;
   /// It is ready, and the endpoint is not closing.
   bool takes_frames = false;
+  /// Also, reporting a receive needs no lock and no counter.
+  bool takes_at_once = false;
   bool was_ready = false;
   /// An inject was accepted before it was ready.
   bool injected_early = false;

@@ -103,12 +103,15 @@ void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
   }
 }
 
+[[gnu::noinline]] void take_other_than_tagged(Connection& connection, Bytes frame) noexcept {
+  if (!take_at_once<FI_MSG>(connection, frame)) take_frame(connection, frame);
+}
+
 }  // namespace
 
 void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
   Connection& connection = *connection_of(channel);
-  if (!take_at_once(connection, frame)) [[unlikely]]
-    take_frame(connection, frame);
+  if (!take_at_once<FI_TAGGED>(connection, frame)) take_other_than_tagged(connection, frame);
 }
 
 void Lane::on_accepted(Channel& channel, const Address& peer) noexcept {

@@ -123,7 +123,10 @@ void connection_ready(Connection& connection) noexcept {
   if (connection.state != Connection::State::opening) return;
   connection.state = Connection::State::ready;
   connection.was_ready = true;
-  connection.takes_frames = !connection.engine.closing;
+  const Engine& engine = connection.engine;
+  connection.takes_frames = !engine.closing;
+  connection.takes_at_once = !engine.closing && engine.counters.receive == nullptr &&
+                             engine.receives.queue() != nullptr && !engine.receives.queue()->shared();
   connection.peer.dead = false;
   connection.update_clear();
   for (auto next = connection.tasks.begin(); next != connection.tasks.end();) (next++)->on_ready();
@@ -207,7 +210,7 @@ void forgive_peer(Engine& engine, EndpointId id) noexcept {
 void say_goodbye(Engine& engine) noexcept {
   engine.closing = true;
   for (Connection& connection : engine.connections) {
-    connection.takes_frames = false;
+    connection.takes_frames = connection.takes_at_once = false;
     connection.requests.clear();
     connection.streams.clear();
     connection.flush();

@@ -63,9 +63,9 @@ class Lead {
   [[nodiscard]] std::uint64_t flags(std::uint64_t mask) const noexcept { return word_ & mask; }
   [[nodiscard]] bool has(std::uint64_t flag) const noexcept { return flags(flag) != 0; }
 
-  /// A whole message that wants no acknowledgement.
-  [[nodiscard]] bool is_plain_message() const noexcept {
-    return (word_ & ~kMessageFlags) == Lead(Kind::message).word_;
+  /// A whole message of this kind, FI_MSG or FI_TAGGED, that wants no acknowledgement.
+  [[nodiscard]] bool is_plain_message(std::uint64_t kind) const noexcept {
+    return (word_ & ~FI_REMOTE_CQ_DATA) == Lead(Kind::message, kind).word_;
   }
 
   /// An atomic Request keeps its datatype and operation among the flags.

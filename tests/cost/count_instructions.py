@@ -1,0 +1,52 @@
+#!/usr/bin/python3
+"""Holds the per-message path on verbs to its budget. Instruction counts repeat, so this is no timed test.
+
+usage: count_instructions.py PROGRAM
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+MESSAGES = 12800
+BUDGETS = {"send": 150, "receive": 250}
+
+
+def profile(program: str, side: str, messages: int) -> tuple[int, int, list[int]]:
+    """Returns the plug-in's instructions, the process's system calls, and what the test double counted."""
+    with tempfile.NamedTemporaryFile("r") as output:
+        device = subprocess.check_output(
+            ["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no", "--collect-systime=yes",
+             "--compress-strings=no", f"--callgrind-out-file={output.name}", program, side, str(messages)], text=True)
+        report = Path(output.name).read_text()
+    # callgrind_annotate would merge the functions of different libraries that share a name.
+    own_costs = re.sub(r"^calls=.*\n.*\n", "", report, flags=re.MULTILINE)
+    plug_in = "".join(re.findall(r"^ob=\S*libweft-fi\.so$(.*?)(?=^ob=|^totals:)", own_costs, re.MULTILINE | re.DOTALL))
+    instructions = sum(map(int, re.findall(r"^[-+*\d]\S* (\d+)", plug_in, re.MULTILINE)))
+    (calls,) = re.findall(r"^summary: \d+ (\d+)", report, re.MULTILINE)
+    return instructions, int(calls), [int(count) for count in device.split()]
+
+
+def measure(program: str, side: str, calls_without_messages: int) -> list[str]:
+    """Prints one side's figures, and returns what is wrong with them."""
+    total, calls, (requests, signalled, kernel_calls) = profile(program, side, MESSAGES)
+    instructions = total / MESSAGES
+    print(f"{side}: {instructions:.1f} instructions, {requests / MESSAGES:.3f} work requests, "
+          f"{signalled / MESSAGES:.4f} signalled")
+
+    checks = {
+        f"{side} is not within {BUDGETS[side]} instructions": 0 < instructions <= BUDGETS[side],
+        # The few beyond return credit.
+        "a message is not one work request": MESSAGES <= requests <= MESSAGES * 1.001,
+        "more than one request in 32 is signalled": signalled * 32 <= requests + 32,
+        # The control thread's timers make a few.
+        f"{side} makes system calls": kernel_calls + calls - calls_without_messages < MESSAGES / 50,
+    }
+    return [fault for fault, holds in checks.items() if not holds]
+
+
+if __name__ == "__main__":
+    baseline = profile(sys.argv[1], "send", 32)[1]
+    sys.exit("\n".join(fault for side in BUDGETS for fault in measure(sys.argv[1], side, baseline)) or None)
