@@ -60,6 +60,8 @@ void Endpoint::open_link(Lane& lane, const ChosenLink& chosen) {
   lane.name = chosen.type->name;
   lane.code = chosen.type->code;
   lane.traits = lane.link->traits();
+  // An inject is not copied, so it must go in one frame.
+  lane.traits.least_fragment = std::max(lane.traits.least_fragment, limits::kInjectSize);
   if (lane.traits.level != Level::frames) lane.cache = RegistrationCache::of(lane.link->registrar());
   lane.link->write_address(&lane == &engine_.local ? std::span<std::byte>(address_.local) : address_.network);
 }
