@@ -42,6 +42,7 @@ void Engine::request_tick() noexcept {
 
 void Engine::tend() noexcept {
   needs_tending = false;
+  if (closing) return;
   if (tick_due_.exchange(false)) {
     tick_requested_ = false;
     ++ticks;

@@ -87,7 +87,7 @@ struct Engine {
   std::atomic<bool> needs_tending{false};
   /// Somebody may be asleep.
   bool armed = false;
-  /// The endpoint is closing, and takes no more frames.
+  /// The endpoint is closing. It takes no more frames and reports nothing more: the contexts may be gone.
   bool closing = false;
 
   /// All unexpected messages.

@@ -129,6 +129,7 @@ void connection_ready(Connection& connection) noexcept {
                              engine.receives.queue() != nullptr && !engine.receives.queue()->shared();
   connection.peer.dead = false;
   connection.update_clear();
+  if (connection.engine.closing) return;
   for (auto next = connection.tasks.begin(); next != connection.tasks.end();) (next++)->on_ready();
 }
 
@@ -152,7 +153,10 @@ void connection_closed(Connection& connection, const Closure& closure) noexcept 
   if (peer.outgoing != nullptr) peer.outgoing->update_clear();
 
   break_partial_message(connection);
-  while (!connection.tasks.empty()) connection.tasks.front().fail(connection.failure);
+  while (!connection.tasks.empty()) {
+    Task& task = connection.tasks.front();
+    engine.closing ? task.retire() : task.fail(connection.failure);
+  }
   if (peer.open_connections == 0 && !peer.left) start_mourning(engine, peer);
   connection.key_exchange.reset();
   connection.Hook<Busy>::unlink();
@@ -175,7 +179,7 @@ void await_peer(Engine& engine, Peer& peer) noexcept {
 }
 
 void contact_awaited_peers(Engine& engine) noexcept {
-  if (!std::exchange(engine.has_awaited_peers, false) || engine.closing) return;
+  if (!std::exchange(engine.has_awaited_peers, false)) return;
   engine.peers.for_each([&](Peer& peer) {
     if (!std::exchange(peer.awaited, false) || peer.open_connections != 0 || peer.left) return;
     try {
