@@ -79,6 +79,7 @@ struct SimulatedNetwork::Wire {
     return std::minmax(node, other) == std::minmax(ends[0].node, ends[1].node);
   }
 
+  std::size_t number = 0;
   State state = State::requested;
   bool answered = false;
   Address caller;
@@ -113,7 +114,6 @@ class SimulatedNetwork::Port final : public Link {
 
   const int node = network->next_node_;
   bool dead = false;
-  /// Oldest first.
   std::vector<End*> ends;
 
  private:
@@ -128,6 +128,7 @@ class SimulatedNetwork::Port final : public Link {
     const Fallible never(false);
     const int callee = static_cast<int>(peer.network[0]);
     Wire& wire = network->wires_.emplace_back();
+    wire.number = ++network->wires_made_;
     wire.caller = self_;
     wire.callee = peer.id;
     for (std::size_t side = 0; side < 2; ++side) {
@@ -144,8 +145,9 @@ class SimulatedNetwork::Port final : public Link {
 
   /// A new channel says nothing until the closure of an older one to that peer has been reported.
   [[nodiscard]] bool held_back(const End& end) const {
-    return std::any_of(ends.begin(), std::find(ends.begin(), ends.end(), &end), [&](const End* older) {
-      return older->other->node == end.other->node && older->wire->state > Wire::State::open;
+    return std::any_of(ends.begin(), ends.end(), [&](const End* older) {
+      return older->wire->number < end.wire->number && older->other->node == end.other->node &&
+             older->wire->state > Wire::State::open;
     });
   }
 

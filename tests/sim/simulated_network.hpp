@@ -61,6 +61,7 @@ class SimulatedNetwork final : public Network {
   std::vector<std::pair<std::byte*, std::vector<std::byte>>> unsettled_writes_;
   std::map<EndpointId, Port*> ports_;
   std::list<Wire> wires_;
+  std::size_t wires_made_ = 0;
   const char* complaint_ = "";
 };
 

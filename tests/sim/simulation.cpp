@@ -41,6 +41,7 @@ class Simulation {
 
   void run(bool with_faults) {
     open_nodes();
+    network_->heal();
     // Each seed has few kinds of fault, so that one does not hide the effects of another.
     for (int fault = 0; with_faults && fault <= static_cast<int>(Fault::close); ++fault) {
       if (random_.one_in(4)) faults_.push_back(static_cast<Fault>(fault));

@@ -38,7 +38,6 @@ class VerbsNetwork final : public Network {
   }
 
   bool step() override {
-    if (!std::exchange(running_, true) && !random_.one_in(8)) fake::limit_locked_bytes(SIZE_MAX);
     const bool moved = fake::step(random_.word());
     if (!moved || random_.one_in(4)) world_.control->run();
     return moved;
@@ -62,6 +61,7 @@ class VerbsNetwork final : public Network {
   void hinder() override { fake::fail_calls(fake::Call::reg_mr, ENOMEM, random_.below(6)); }
 
   void heal() override {
+    fake::limit_locked_bytes(SIZE_MAX);
     for (const int node : std::exchange(interrupted_, {})) fake::cut_off(node, false);
     fake::fail_calls(fake::Call::reg_mr, 0, 0);
   }
@@ -76,7 +76,6 @@ class VerbsNetwork final : public Network {
 
   World& world_;
   Random& random_;
-  bool running_ = false;
   std::set<int> interrupted_;
 };
 

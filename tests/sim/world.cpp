@@ -15,7 +15,15 @@ namespace {
 World* current = nullptr;
 
 fi_provider& provider() {
-  static fi_provider* const made = make_provider("weft", {});
+  static fi_provider* const made = [] {
+    // libfabric reads FI_LOG_LEVEL only when it starts its own providers.
+    if (std::getenv("FI_LOG_LEVEL") != nullptr) {
+      fi_param* parameters = nullptr;
+      int count = 0;
+      if (fi_getparams(&parameters, &count) == 0) fi_freeparams(parameters);
+    }
+    return make_provider("weft", {});
+  }();
   return *made;
 }
 

@@ -67,7 +67,7 @@ class Network {
   virtual bool disturb(int node, int other) = 0;
   /// Makes something go wrong that must fail no operation.
   virtual void hinder() = 0;
-  /// Ends all that disturb() and hinder() began.
+  /// Ends the shortages and outages that the calls above began.
   virtual void heal() = 0;
   /// How the provider has misused the network, or what it has left there once `closed`. Empty if nothing.
   [[nodiscard]] virtual std::string complaint(bool closed) = 0;
