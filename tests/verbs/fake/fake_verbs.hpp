@@ -144,5 +144,8 @@ struct Path {
 /// Those that datagrams have taken or reliable queue pairs have been given.
 std::set<Path> paths();
 
+/// Whether this thread is in a call of the double. For telling its allocations from the caller's.
+bool inside() noexcept;
+
 }  // namespace weft::fake
 #pragma GCC visibility pop

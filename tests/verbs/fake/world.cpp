@@ -14,6 +14,7 @@ namespace weft::fake {
 namespace {
 
 constinit std::mutex world_lock;
+constinit thread_local bool guarded = false;
 
 // Neither is ever destroyed, as objects may be closed after static destructors have run.
 constinit World* the_world = nullptr;
@@ -60,11 +61,17 @@ void broadcast(const Adapter& adapter, ibv_event_type type, int port) {
 
 World& world() { return *the_world; }
 
-Guard::Guard() { world_lock.lock(); }
+bool inside() noexcept { return guarded; }
+
+Guard::Guard() {
+  world_lock.lock();
+  guarded = true;
+}
 
 Guard::~Guard() {
   const int saved = errno;
   while (!world().delayed && take_step(0)) continue;
+  guarded = false;
   world_lock.unlock();
   errno = saved;
 }
