@@ -33,6 +33,10 @@ struct Peer {
   Failure failure;
   /// Something that was reported as sent may be lost, so nothing more may follow it.
   bool refuses_sends = false;
+  /// Messages went on a connection that broke. Its link had them all, but it may have dropped some.
+  bool resumes = false;
+  /// We gave a connection up, and with it any frames that we had not taken.
+  bool dropped_frames = false;
   /// No more can come from it, so a receive directed at it fails.
   bool dead = false;
   /// It closed in order. Receives directed at it stay posted, as programs expect at shutdown.
@@ -43,7 +47,7 @@ struct Peer {
   bool mourned = false;
 
   std::uint32_t open_connections = 0;
-  /// One for each route and connection that points here, and one while it is mourned.
+  /// One for each route and connection that points here, and one each for `mourned` and `dropped_frames`.
   std::uint32_t references = 0;
 };
 

@@ -127,6 +127,7 @@ bool Connection::flush() noexcept {
   failure.set(error, cause);
   state = State::closing;
   takes_frames = takes_at_once = false;
+  if (!peer.left && !std::exchange(peer.dropped_frames, true)) ++peer.references;
   update_clear();
   channel->close();
   engine.stir();

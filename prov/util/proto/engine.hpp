@@ -115,6 +115,8 @@ struct Engine {
   List<Operation, Cancelled> cancelled;
   bool has_awaited_peers = false;
   bool has_mourned_peers = false;
+  /// As Peer::dropped_frames, of some peer that there was no memory to remember.
+  bool dropped_frames = false;
   RegionViews regions;
   /// May be empty.
   std::function<void()> on_tick;

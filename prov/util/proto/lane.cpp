@@ -37,6 +37,13 @@ void on_goodbye(Connection& connection) {
   connection.abandon(FI_ESHUTDOWN, "the peer closed its endpoint");
 }
 
+/// A network can lose the news that we gave a connection up, and then the peer takes it for a mere break.
+void on_resume(Connection& connection) {
+  if (connection.peer.dropped_frames || connection.engine.dropped_frames) {
+    connection.abandon(FI_ECONNABORTED, "the peer goes on after messages that may have been dropped here");
+  }
+}
+
 void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
   using wire::Frame;
   using wire::Kind;
@@ -77,6 +84,8 @@ void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
 
     case Kind::goodbye:
       return on_goodbye(connection);
+    case Kind::resume:
+      return on_resume(connection);
     default:
       wire::reject("a frame is of an unknown kind");
   }

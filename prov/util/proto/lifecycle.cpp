@@ -25,6 +25,11 @@ NewConnection new_connection(Lane& lane, const Address& address) {
   }
 }
 
+void make_outgoing(Connection& connection) noexcept {
+  connection.peer.outgoing = &connection;
+  if (connection.peer.resumes) connection.reply(wire::Plain{wire::Kind::resume});
+}
+
 Connection& attach(NewConnection fresh, Channel& channel) noexcept {
   Connection& connection = *fresh.release();
   connection.channel = &channel;
@@ -32,7 +37,7 @@ Connection& attach(NewConnection fresh, Channel& channel) noexcept {
   connection.engine.connections.push_back(connection);
   ++connection.engine.open_connections;
   ++connection.peer.open_connections;
-  if (connection.peer.outgoing == nullptr) connection.peer.outgoing = &connection;
+  if (connection.peer.outgoing == nullptr) make_outgoing(connection);
   return connection;
 }
 
@@ -97,6 +102,7 @@ void record_failure(Connection& connection, const Closure& closure) noexcept {
   const bool promised = connection.was_ready ? connection.credit.messages != connection.credited_messages
                                              : connection.injected_early;
   if (peer.left || (promised && !closure.can_reconnect)) peer.refuses_sends = true;
+  if (promised && closure.can_reconnect) peer.resumes = true;
   if (peer.open_connections == 0) peer.dead = connection.was_ready && !closure.can_reconnect && !peer.left;
 }
 
@@ -114,6 +120,7 @@ void accept_connection(Lane& lane, Channel& channel, const Address& address) noe
     if (lane.engine.closing) connection.reply(wire::Plain{wire::Kind::goodbye});
   } catch (const std::bad_alloc&) {
     warn("turned peer {:016x} away: out of memory", address.id);
+    lane.engine.dropped_frames = true;
     channel.owner = nullptr;
     channel.close();
   }
@@ -147,7 +154,7 @@ void connection_closed(Connection& connection, const Closure& closure) noexcept 
     peer.clear = peer.outgoing = nullptr;
     for (auto other = engine.connections.begin(); peer.open_connections != 0 && peer.outgoing == nullptr;
          ++other) {
-      if (&other->peer == &peer) peer.outgoing = &*other;
+      if (&other->peer == &peer) make_outgoing(*other);
     }
   }
   if (peer.outgoing != nullptr) peer.outgoing->update_clear();
@@ -207,8 +214,9 @@ void mourn_peers(Engine& engine) noexcept {
 void forgive_peer(Engine& engine, EndpointId id) noexcept {
   Peer* const peer = engine.peers.find(id);
   if (peer == nullptr) return;
-  peer->refuses_sends = peer->dead = peer->left = false;
+  peer->refuses_sends = peer->resumes = peer->dead = peer->left = false;
   if (peer->outgoing != nullptr) peer->outgoing->update_clear();
+  if (std::exchange(peer->dropped_frames, false)) engine.peers.release(*peer);
 }
 
 void say_goodbye(Engine& engine) noexcept {

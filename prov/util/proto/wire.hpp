@@ -34,6 +34,8 @@ enum class Kind : std::uint8_t {
   credit,
 
   goodbye,
+  /// What follows continues the messages of a connection that broke.
+  resume,
 };
 
 /// These keep libfabric's own bits, so that they go from a call to a completion without translation.
@@ -81,7 +83,7 @@ class Lead {
   std::uint64_t word_;
 };
 
-/// message_more (with a body), withdraw and withdrawn (the sender's task), goodbye.
+/// message_more (with a body), withdraw and withdrawn (the sender's task), goodbye, resume.
 struct Plain {
   Lead lead;
 };
