@@ -224,7 +224,8 @@ void Checker::check_order(const Call& message) const {
     if (earlier.node != message.node || !reported_sent(earlier) || !receive.matches(earlier)) continue;
     if (earlier.insertions != message.insertions) continue;
     if (earlier.taker == nullptr) {
-      require(fates[message.peer].closed, message, "overtook a lost message");
+      const Fate& receiver = fates[message.peer];
+      require(receiver.closed || receiver.insertions[message.node] != 0, message, "overtook a lost message");
     } else {
       require(
           std::pair(earlier.taker->number, earlier.taken_at) <= std::pair(receive.number, message.taken_at),

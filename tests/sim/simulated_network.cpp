@@ -60,6 +60,8 @@ struct SimulatedNetwork::End final : Channel {
   Port* port = nullptr;
   int node = -1;
   bool announced = false;
+  /// The other end closed, but this one takes it for a break that lost nothing.
+  bool misled = false;
   /// The first `arrived` can be delivered.
   std::deque<std::vector<std::byte>> inbox;
   std::size_t arrived = 0;
@@ -174,7 +176,8 @@ class SimulatedNetwork::Port final : public Link {
     if (!end.may_report_closure()) return;
     std::erase(ends, &end);
     end.port = nullptr;
-    host_.on_closed(end, {FI_ECONNRESET, "the simulated wire broke", wire.state == Wire::State::draining});
+    host_.on_closed(
+        end, {FI_ECONNRESET, "the simulated wire broke", end.misled || wire.state == Wire::State::draining});
   }
 
   void poll() noexcept override {
@@ -283,6 +286,7 @@ void SimulatedNetwork::End::run_transfer() {
 }
 
 void SimulatedNetwork::End::close() noexcept {
+  other->misled = wire->state == Wire::State::open && network->random_.one_in(2);
   inbox.clear();
   network->sever(*wire);
 }

@@ -39,7 +39,7 @@ class VerbsNetwork final : public Network {
 
   bool step() override {
     const bool moved = fake::step(random_.word());
-    if (!moved || random_.one_in(4)) world_.control->run();
+    if (random_.one_in(moved ? 8 : 2)) world_.control->run();
     return moved;
   }
 

@@ -8,6 +8,7 @@
 #include "base/identity.hpp"
 #include "fi/provider.hpp"
 #include "heap.hpp"
+#include "support/node.hpp"
 
 namespace weft::sim {
 namespace {
@@ -15,15 +16,7 @@ namespace {
 World* current = nullptr;
 
 fi_provider& provider() {
-  static fi_provider* const made = [] {
-    // libfabric reads FI_LOG_LEVEL only when it starts its own providers.
-    if (std::getenv("FI_LOG_LEVEL") != nullptr) {
-      fi_param* parameters = nullptr;
-      int count = 0;
-      if (fi_getparams(&parameters, &count) == 0) fi_freeparams(parameters);
-    }
-    return make_provider("weft", {});
-  }();
+  static fi_provider* const made = make_provider("weft", {});
   return *made;
 }
 
@@ -37,6 +30,14 @@ void World::use(const LinkType& link) {
   provider();
   link_ = &link;
   identity.links = {&link_, 1};
+}
+
+void settle(World& world, Network& network, std::chrono::milliseconds time) {
+  world.control->advance(time);
+  for (int quiet = 0; quiet < 3; ++quiet) {
+    test::drive();
+    while (network.step()) quiet = 0;
+  }
 }
 
 }  // namespace weft::sim

@@ -75,6 +75,9 @@ class Network {
   [[nodiscard]] virtual std::size_t large_size() const = 0;
 };
 
+/// Lets `time` pass, and then the network and this thread's Nodes run.
+void settle(World& world, Network& network, std::chrono::milliseconds time = {});
+
 /// The verbs link on the test double of libibverbs.
 std::unique_ptr<Network> make_verbs_network(World& world);
 
