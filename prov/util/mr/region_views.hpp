@@ -52,7 +52,7 @@ class RegionView : public Chain {
 /// The regions that peers have used through one endpoint.
 class RegionViews {
  public:
-  explicit RegionViews(RegionTable& regions) noexcept : table(regions) {}
+  explicit RegionViews(RegionTable& regions) : table(regions) {}
   RegionViews(const RegionViews&) = delete;
   ~RegionViews() { clear(); }
 
