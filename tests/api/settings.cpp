@@ -90,6 +90,7 @@ TEST(Stall, IsReportedOnceWithTheOldestTagsAndAnIdleEndpointStaysSilent) {
   Node stuck;
   const Node idle;
   const Warnings warnings;
+  pass_message(sender, stuck);  // a slow set-up would be a stall of its own
   stuck.trecv({}, 0xabc123, 0, stuck.peer(sender));
   sender.done(sender.tsend(sender.peer(stuck), {}, 0xdef456));
   drive_until([&] { return !warnings.containing("abc123").empty(); });
