@@ -8,8 +8,7 @@ target_link_libraries(weft_sim_world PUBLIC weft_test_support weft_framework)
 add_executable(weft-test-sim
   checker.cpp heap.cpp memory_test.cpp simulation.cpp simulation_test.cpp traffic.cpp verbs_network.cpp)
 target_link_libraries(weft-test-sim PRIVATE weft_fake_verbs weft_sim_world weft_verbs GTest::gtest_main)
-# Opening 10,000 endpoints takes too long for every run.
-weft_add_test(simulation COMMAND weft-test-sim --gtest_filter=-Memory.AnIdleConnectedPeer* LABELS sanitize)
+weft_add_test(simulation COMMAND weft-test-sim LABELS sanitize)
 
 weft_fuzz_test(weft-fuzz-frames SOURCES fuzz_frames.cpp LIBRARIES weft_sim_world)
 weft_fuzz_test(weft-fuzz-addresses SOURCES fuzz_addresses.cpp verbs_network.cpp

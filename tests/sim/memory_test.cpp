@@ -36,6 +36,8 @@ TEST(Memory, AnAddressCostsAtMost128Bytes) {
 /// Each peer trades a message with the hub and is then cut off and closed. Without keepalives the hub never
 /// learns of that, so in the end the heap holds the hub's side of every connection and nothing else.
 TEST(Memory, AnIdleConnectedPeerCostsAtMostOneKiB) {
+  const char* const asked = std::getenv("WEFT_SIM_PEERS");
+  const std::size_t peers = asked != nullptr ? std::stoul(asked) : 500;
   const test::ScopedSetting no_keepalives("PEER_TIMEOUT", "0");
   World world(1);
   const auto network = make_verbs_network(world);
@@ -45,7 +47,7 @@ TEST(Memory, AnIdleConnectedPeerCostsAtMostOneKiB) {
   const auto domain = std::make_shared<test::Domain>();
   const std::size_t before = heap.bytes;
   fake::set_node(1);
-  for (std::size_t count = 0; count < kPeers; ++count) {
+  for (std::size_t count = 0; count < peers; ++count) {
     fake::cut_off(1, false);
     Node peer({}, domain);
     const auto pass = [&](Node& from, Node& to) {
@@ -61,8 +63,8 @@ TEST(Memory, AnIdleConnectedPeerCostsAtMostOneKiB) {
     fake::cut_off(1);
   }
   settle(world, *network);
-  ASSERT_EQ(fake::counters().live_reliable_pairs, kPeers);
-  const std::size_t each = (heap.bytes - before) / kPeers;
+  ASSERT_EQ(fake::counters().live_reliable_pairs, peers);
+  const std::size_t each = (heap.bytes - before) / peers;
   std::printf("%zu bytes for each idle peer, its address included\n", each);
   EXPECT_LE(each, 1024U);
 }

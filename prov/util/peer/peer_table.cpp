@@ -7,9 +7,9 @@ namespace weft {
 void Failure::set(int code, std::string_view text) noexcept {
   error = code;
   try {
-    cause = text;
+    cause_ = text.empty() ? nullptr : std::make_unique<std::string>(text);
   } catch (const std::bad_alloc&) {
-    cause.clear();
+    cause_.reset();
   }
 }
 

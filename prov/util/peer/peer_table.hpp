@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,13 +11,20 @@ namespace weft {
 
 struct Connection;
 
-struct Failure {
-  /// A positive FI_* value.
-  int error = 0;
-  std::string cause;
+/// Small while there is none, because every peer and connection has one.
+class Failure {
+ public:
+  explicit Failure(int code = 0) noexcept : error(code) {}
 
   /// Keeps the code alone if there is no memory for the text.
   void set(int code, std::string_view text) noexcept;
+  [[nodiscard]] std::string_view cause() const noexcept { return cause_ ? *cause_ : std::string_view(); }
+
+  /// A positive FI_* value, or 0.
+  int error;
+
+ private:
+  std::unique_ptr<std::string> cause_;
 };
 
 /// What one endpoint knows of another.

@@ -77,7 +77,7 @@ void on_message_start(Connection& connection, const wire::Frame<wire::MessageSta
   } else {
     connection.partial_stored = &store(connection, envelope, Stored::Form::partial, sender);
   }
-  connection.partial_size = envelope.size;
+  connection.partial_size = static_cast<std::uint32_t>(envelope.size);
   on_message_more(connection, frame.body);
 }
 
@@ -85,7 +85,7 @@ void on_message_more(Connection& connection, Bytes body) {
   const std::size_t offset = connection.partial_offset;
   wire::require(connection.partial_size != 0 && body.size() <= connection.partial_size - offset,
                 "a message goes on past its end");
-  connection.partial_offset += body.size();
+  connection.partial_offset += static_cast<std::uint32_t>(body.size());
   const bool last = connection.partial_offset == connection.partial_size;
   if (Stored* const stored = connection.partial_stored) {
     std::memcpy(stored->held().data() + offset, body.data(), body.size());

@@ -84,15 +84,14 @@ struct Connection : Hook<Open>, Hook<Busy> {
   bool injected_early = false;
   /// A native write has completed, but may not be visible at the peer yet.
   bool unflushed = false;
+  /// The peer has returned credit, so it has had messages.
+  bool credited = false;
   /// Operations that have begun and not completed: what a fence waits for.
   std::uint32_t unfinished = 0;
   /// Tasks that the peer made us start.
   std::uint32_t answers = 0;
-  /// All message credit that we ever had; the difference to `credit` has been sent.
-  std::int64_t credited_messages = kFirstCredit.messages;
-
-  /// The lane's count of received messages when the last long eager message began.
-  std::uint64_t received_at_last_send = ~std::uint64_t{0};
+  /// The lane's count of received messages when the last long eager message began. Wraps around.
+  std::uint32_t received_at_last_send = ~std::uint32_t{0};
 
   List<Task, Owned> tasks;
   /// The three queues, most urgent first. Requests are the caller's operations, in order.
@@ -108,8 +107,9 @@ struct Connection : Hook<Open>, Hook<Busy> {
   /// The eager message that is part way in: it fills `partial_stored` or else the task `partial_task`.
   Stored* partial_stored = nullptr;
   wire::TaskId partial_task = 0;
-  std::size_t partial_offset = 0;
-  std::size_t partial_size = 0;
+  /// Byte credit keeps these small.
+  std::uint32_t partial_offset = 0;
+  std::uint32_t partial_size = 0;
   /// The peer's RMA operation whose remaining frames must have no effect.
   wire::TaskId refused = 0;
 

@@ -77,7 +77,7 @@ bool Inflow::withdraw_if_from(wire::TaskId sender) {
   wire::require(moves_ == 0, "it withdraws a message that is being read");
   if (connection.partial_task == id()) break_partial_message(connection);
   abandoned = true;
-  fail({FI_ECANCELED, {}});
+  fail(Failure(FI_ECANCELED));
   return true;
 }
 

@@ -28,7 +28,7 @@ void on_credit(Connection& connection, const wire::Credit& grant) {
                     std::max(connection.credit.messages, connection.credit.bytes) < kImplausible,
                 "it grants too much credit");
   connection.credit.messages += static_cast<std::int64_t>(grant.messages);
-  connection.credited_messages += static_cast<std::int64_t>(grant.messages);
+  connection.credited = true;
   connection.credit.bytes += static_cast<std::int64_t>(grant.bytes);
 }
 

@@ -81,7 +81,7 @@ Connection* connect_by_any_link(Engine& engine, Peer& peer) {
   if (connection != nullptr) return connection;
 
   const std::string cause = text("no link reaches peer {:016x}: {}", peer.address.id, reasons);
-  if (cause != peer.failure.cause) log_line(LogLevel::warn, cause);
+  if (cause != peer.failure.cause()) log_line(LogLevel::warn, cause);
   peer.failure.set(FI_EHOSTUNREACH, cause);
   start_mourning(engine, peer);
   return nullptr;
@@ -94,13 +94,14 @@ void record_failure(Connection& connection, const Closure& closure) noexcept {
   }
   if (!peer.left && !connection.engine.closing) {
     warn("lost peer {:016x} on the {} link: {}", connection.peer_id, connection.lane.name,
-         connection.failure.cause);
+         connection.failure.cause());
   }
-  if (!peer.refuses_sends) peer.failure.set(connection.failure.error, connection.failure.cause);
+  if (!peer.refuses_sends) peer.failure.set(connection.failure.error, connection.failure.cause());
 
   // Before a connection is ready, only an inject counts as sent: all else waits, and now fails.
-  const bool promised = connection.was_ready ? connection.credit.messages != connection.credited_messages
-                                             : connection.injected_early;
+  const bool promised = connection.was_ready
+                            ? connection.credited || connection.credit.messages != kFirstCredit.messages
+                            : connection.injected_early;
   if (peer.left || (promised && !closure.can_reconnect)) peer.refuses_sends = true;
   if (promised && closure.can_reconnect) peer.resumes = true;
   if (peer.open_connections == 0) peer.dead = connection.was_ready && !closure.can_reconnect && !peer.left;

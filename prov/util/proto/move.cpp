@@ -12,13 +12,17 @@ class Move final : public Task, public Transfer {
   }
 
   /// Goes straight to the link if nothing waits, so that it needs no further call.
-  void submit() noexcept {
+  bool submit(bool wait) noexcept {
     if (connection.state < Connection::State::closing && connection.streams.empty() &&
-        connection.channel->start(*this)) {
-      return;
+        connection.channel->start(*this))
+      return true;
+    if (wait) {
+      connection.streams.push_back(*this);
+      connection.schedule();
+    } else {
+      retire();
     }
-    connection.streams.push_back(*this);
-    connection.schedule();
+    return wait;
   }
 
   bool push() override {
@@ -51,7 +55,7 @@ class Move final : public Task, public Transfer {
 }  // namespace
 
 bool start_move(Task& parent, Transfer::Kind kind, Purpose purpose, std::span<std::byte> local,
-                RemoteSpot remote, std::uint64_t cookie) {
+                RemoteSpot remote, std::uint64_t cookie, bool wait) {
   Lane& lane = parent.connection.lane;
   Pin pin;
   if (local.size() > lane.traits.max_unregistered) {
@@ -61,13 +65,12 @@ bool start_move(Task& parent, Transfer::Kind kind, Purpose purpose, std::span<st
   }
   const Transfer transfer{
       .kind = kind, .purpose = purpose, .local = local.data(), .size = local.size(), .remote = remote};
-  start_task<Move>(parent.connection, &parent, transfer, std::move(pin), cookie).submit();
-  return true;
+  return start_task<Move>(parent.connection, &parent, transfer, std::move(pin), cookie).submit(wait);
 }
 
 void start_flush(Connection& connection, Task* parent) {
   const Transfer transfer{.kind = Transfer::Kind::flush, .purpose = Purpose::application};
-  start_task<Move>(connection, parent, transfer, Pin{}, 0).submit();
+  start_task<Move>(connection, parent, transfer, Pin{}, 0).submit(true);
   connection.unflushed = false;
 }
 

@@ -11,9 +11,10 @@ inline std::size_t max_move(const Connection& connection) noexcept {
 }
 
 /// Queues a read or a write, whose end goes to Task::on_moved of `parent` with `cookie`. The parent must not
-/// retire before that, unless its connection has closed. Returns false if the memory cannot be registered.
+/// retire before that, unless its connection has closed. Returns false if the memory cannot be registered,
+/// or if it may not `wait` and the link does not take it now.
 [[nodiscard]] bool start_move(Task& parent, Transfer::Kind kind, Purpose purpose, std::span<std::byte> local,
-                              RemoteSpot remote, std::uint64_t cookie = 0);
+                              RemoteSpot remote, std::uint64_t cookie, bool wait = true);
 
 /// Makes the native writes that have completed visible at the peer. A fence waits for it. `parent` may be
 /// null.

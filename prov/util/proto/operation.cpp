@@ -22,7 +22,7 @@ fi_cq_tagged_entry entry_for(const Order& order) {
 
   if (Connection* const connection = outgoing_connection(engine, peer)) return {connection, 0};
   if ((order.flags & kUnattended) != 0) return {nullptr, -peer.failure.error};
-  engine.transmits.fail(entry_for(order), peer.failure.error, peer.failure.cause,
+  engine.transmits.fail(entry_for(order), peer.failure.error, peer.failure.cause(),
                         counter_for(engine, order.flags));
   return {nullptr, 0};
 }
@@ -111,7 +111,7 @@ void Operation::finish() noexcept {
   if (failure_.error == 0) {
     engine.transmits.succeed(order.flags, {entry_for(order), FI_ADDR_NOTAVAIL}, counter);
   } else {
-    engine.transmits.fail(entry_for(order), failure_.error, failure_.cause, counter);
+    engine.transmits.fail(entry_for(order), failure_.error, failure_.cause(), counter);
   }
   retire();
 }
@@ -127,12 +127,12 @@ void Operation::finish_if_done() noexcept {
 }
 
 void Operation::fail(const Failure& failure) noexcept {
-  note_failure(failure.error, failure.cause);
+  note_failure(failure.error, failure.cause());
   finish();
 }
 
 void Operation::cancel() noexcept {
-  if (!begun_) return fail({FI_ECANCELED, {}});
+  if (!begun_) return fail(Failure(FI_ECANCELED));
   Engine& engine = connection.engine;
   cancelled_at_tick = engine.ticks;
   engine.cancelled.push_back(*this);

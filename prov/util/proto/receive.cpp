@@ -79,7 +79,7 @@ void deliver(Stored& stored, Take take) {
   } else if (closed) {
     fail_receive(engine, take(), stored.envelope(), connection.failure);
   } else if (stored.broken) {
-    fail_receive(engine, take(), stored.envelope(), {FI_ECANCELED, {}});
+    fail_receive(engine, take(), stored.envelope(), Failure(FI_ECANCELED));
   } else {
     Inflow& inflow = Inflow::start(connection, stored.envelope(), stored.sender, take);
     if (stored.form == Stored::Form::partial) {
@@ -176,7 +176,7 @@ void complete_receive(Engine& engine, Receive& receive, const Envelope& envelope
 
 void fail_receive(Engine& engine, Receive& receive, const Envelope& envelope,
                   const Failure& failure) noexcept {
-  engine.receives.fail(entry_for(receive, envelope, 0), failure.error, failure.cause,
+  engine.receives.fail(entry_for(receive, envelope, 0), failure.error, failure.cause(),
                        engine.counters.receive);
   end_receive(engine, receive);
 }
@@ -239,7 +239,7 @@ ssize_t receive_claimed(Engine& engine, void* context, std::uint64_t flags, cons
 bool cancel_receive(Engine& engine, void* context) noexcept {
   for (Mailbox* mailbox : {&engine.tagged, &engine.untagged}) {
     if (match::Posted* const posted = mailbox->posted.find_by_context(context)) {
-      fail_posted(engine, static_cast<Receive&>(*posted), {FI_ECANCELED, {}});
+      fail_posted(engine, static_cast<Receive&>(*posted), Failure(FI_ECANCELED));
       return true;
     }
   }

@@ -39,6 +39,7 @@ class Rma final : public RemoteOperation {
   static constexpr std::size_t kMostMoves = 8;
 
   [[nodiscard]] bool reads() const noexcept { return (order.flags & FI_READ) != 0; }
+  [[nodiscard]] bool injected() const noexcept { return (order.flags & FI_INJECT) != 0; }
   [[nodiscard]] bool one_sided() const noexcept { return connection.lane.traits.level == Level::one_sided; }
 
   /// Callers take a counted write as visible, whatever its flags.
@@ -59,15 +60,14 @@ class Rma final : public RemoteOperation {
   }
 
   [[nodiscard]] bool may_go_natively() const noexcept {
-    return size_ != 0 && (order.flags & FI_REMOTE_CQ_DATA) == 0 &&
+    // An inject must reach the link within its call, so it is one transfer or none.
+    return size_ != 0 && (order.flags & FI_REMOTE_CQ_DATA) == 0 && (!injected() || remote_.size() == 1) &&
            std::all_of(remote_.begin(), remote_.end(),
                        [&](const fi_rma_iov& piece) { return native_key(piece); });
   }
 
   bool advance() override {
     if (way_ == Way::undecided && one_sided() && may_go_natively()) {
-      // An inject must reach the link within its call.
-      if ((order.flags & FI_INJECT) != 0 && !connection.streams.empty()) return false;
       way_ = Way::native;
       move_on();
       if (moves_ != 0) {
@@ -95,7 +95,7 @@ class Rma final : public RemoteOperation {
       if (key == nullptr ||
           !start_move(*this, reads() ? Transfer::Kind::read : Transfer::Kind::write, Purpose::application,
                       run, {key->spot.address + (piece->addr - key->base) + offset, key->spot.key},
-                      piece->key)) {
+                      piece->key, !injected())) {
         way_ = Way::failed_natively;
         return;
       }

@@ -29,7 +29,7 @@ class Send final : public Operation {
   void on_withdrawn() {
     wire::require(Hook<Cancelled>::is_linked() && announced_,
                   "it withdraws a message that was not cancelled");
-    fail({FI_ECANCELED, {}});
+    fail(Failure(FI_ECANCELED));
   }
 
  private:
@@ -60,7 +60,7 @@ class Send final : public Operation {
 
     // With no message from the peer since our last one it is probably still busy with that, so pieces can be
     // large.
-    const std::uint64_t received = connection.lane.statistics.received_messages;
+    const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     const Bytes body = next_fragment();
     const bool whole = body.size() == size;

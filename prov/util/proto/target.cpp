@@ -5,13 +5,19 @@
 namespace weft {
 namespace {
 
-[[gnu::cold, gnu::noinline]] void refuse_request(Connection& connection, const wire::Request& request,
-                                                 int error, std::size_t unanswered) noexcept {
-  connection.refused = request.lead.task();
+[[gnu::cold, gnu::noinline]] void send_refusal(Connection& connection, const wire::Request& request,
+                                               int error, std::size_t unanswered) noexcept {
   connection.reply(wire::Refusal{{wire::Kind::refusal, 0, request.lead.task()},
                                  static_cast<std::uint64_t>(error),
                                  request.key,
                                  unanswered});
+}
+
+/// For the request that has just arrived.
+void refuse_request(Connection& connection, const wire::Request& request, int error,
+                    std::size_t unanswered) noexcept {
+  connection.refused = request.lead.task();
+  send_refusal(connection, request, error, unanswered);
 }
 
 [[gnu::noinline]] void tell_native_key(Connection& connection, RegionView& view) {
@@ -82,7 +88,7 @@ struct Reading {
       const std::size_t offset = gone ? 0 : request.address - view->region.base + sent;
       const std::size_t size = std::min(request.remaining - sent, fragment_size(connection, sent));
       if (gone || !view->backed(offset, size, false)) {
-        refuse_request(connection, request, gone ? FI_EACCES : FI_EFAULT, request.remaining - sent);
+        send_refusal(connection, request, gone ? FI_EACCES : FI_EFAULT, request.remaining - sent);
         return true;
       }
       const Bytes body = engine.gather(view->region.memory, offset, size);
