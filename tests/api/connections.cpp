@@ -92,6 +92,20 @@ TEST_F(ClosedPeer, WhatItSentBeforeClosingIsDelivered) {
   EXPECT_BYTES(room, data);
 }
 
+TEST_F(ClosedPeer, ALargeSendThatItLeftUnfinishedTakesNoLaterMessageWithIt) {
+  pass_message(a, b);
+  Buffer room(kLarge);
+  b.trecv(room, 1);
+  b.paused = true;
+  const Buffer data = pattern(kLarge, 1);
+  a.tsend(to_b, data, 1);
+  constexpr int kLater = 40;  // more than a link reports in one poll
+  for (int i = 0; i < kLater; ++i) a.done(a.tsend(to_b, {}, 2));
+  a.close();
+  b.paused = false;
+  for (int i = 0; i < kLater; ++i) b.done(b.trecv({}, 2));
+}
+
 TEST_F(ClosedPeer, FirstInjectSurvivesAnImmediateClose) {
   must(fi_tinject(a.ep(), nullptr, 0, to_b, 1));
   a.close();

@@ -47,15 +47,19 @@ void Inflow::on_offer(std::uint64_t number, std::size_t offset, const wire::Read
     ++moves_;
     started += run.size();
   }
+  reading.size = static_cast<std::uint32_t>(readable.size);
   reading.unread = static_cast<std::uint32_t>(readable.size - started);
   if (reading.moves == 0) send_pull(number, reading.unread);
 }
 
-void Inflow::on_moved(std::uint64_t number, std::size_t size, int /*error*/) {
+void Inflow::on_moved(std::uint64_t number, int error) {
+  Reading& reading = readings_[number];
   --moves_;
-  if (--readings_[number].moves == 0) send_pull(number, readings_[number].unread);
-  connection.lane.statistics.zero_copy_bytes += size;
-  arrived(size);
+  if (error != 0) reading.unread = reading.size;
+  if (--reading.moves != 0) return;
+  send_pull(number, reading.unread);
+  connection.lane.statistics.zero_copy_bytes += reading.size - reading.unread;
+  arrived(reading.size - reading.unread);
 }
 
 void Inflow::on_chunk(std::size_t offset, Bytes bytes) {

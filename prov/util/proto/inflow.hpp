@@ -34,7 +34,7 @@ class Inflow final : public Task {
 
   void on_chunk(std::size_t offset, Bytes bytes);
   void on_offer(std::uint64_t number, std::size_t offset, const wire::Readable& readable);
-  void on_moved(std::uint64_t number, std::size_t size, int error) override;
+  void on_moved(std::uint64_t number, int error) override;
   /// Fails the receive if this is that task's message.
   bool withdraw_if_from(wire::TaskId sender);
 
@@ -45,6 +45,8 @@ class Inflow final : public Task {
   /// An offer takes one read for each piece of the receive buffer that it touches.
   struct Reading {
     std::uint32_t moves = 0;
+    std::uint32_t size = 0;
+    /// The tail that must come in chunks: all of it once a read has failed.
     std::uint32_t unread = 0;
   };
 

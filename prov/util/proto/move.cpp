@@ -33,17 +33,17 @@ class Move final : public Task, public Transfer {
 
   void finish(int error) {
     if (kind == Kind::flush) --connection.unfinished;
-    if (kind == Kind::write && error == 0) connection.unflushed = true;
-    const bool refused_key = error == FI_EACCES && purpose == Purpose::application && kind != Kind::flush;
-    if (error != 0 && !refused_key) connection.abandon(error, "a one-sided transfer failed");
+    // An error does not end the connection here, which would drop frames that have arrived: the link ends it
+    // after those, or else the work is done again.
+    if (error == 0 ? kind == Kind::write : kind == Kind::flush) connection.unflushed = true;
 
     // On a connection that is closing, every task fails together.
     Task* const parent =
         connection.state < Connection::State::closing && !connection.engine.closing ? parent_ : nullptr;
     const std::uint64_t cookie = cookie_;
-    const std::size_t moved = size;
+
     retire();
-    if (parent != nullptr) parent->on_moved(cookie, moved, error);
+    if (parent != nullptr) parent->on_moved(cookie, error);
   }
 
  private:

@@ -14,7 +14,7 @@ class Rma final : public RemoteOperation {
     if (!reads()) copy_if_injected(local_, copy_);
   }
 
-  void on_moved(std::uint64_t key, std::size_t /*size*/, int error) override {
+  void on_moved(std::uint64_t key, int error) override {
     --moves_;
     if (error != 0) {
       forget_native_key(connection, key);

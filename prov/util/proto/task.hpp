@@ -36,7 +36,7 @@ class Task : public Hook<Owned>, public Hook<Queued> {
   /// The connection has become ready.
   virtual void on_ready() noexcept {}
   /// A transfer that it asked for with start_move() is over.
-  virtual void on_moved(std::uint64_t /*cookie*/, std::size_t /*size*/, int /*error*/) {}
+  virtual void on_moved(std::uint64_t /*cookie*/, int /*error*/) {}
 
   void retire() noexcept;
   /// Gives it an id on the first call.
