@@ -11,6 +11,7 @@ namespace weft::test {
 class Impostor {
  public:
   explicit Impostor(const Address& target) : route_(port_.add_route(target.network)) {
+    port_.replenish(0);
     greeting.sender = {.network_code = target.network_code, .id = random_id(), .network = port_.name()};
     greeting.sender.seal();
     greeting.target = target.id;
