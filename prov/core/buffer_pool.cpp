@@ -28,8 +28,7 @@ Buffer& BufferPool::make(std::size_t room) {
   buffer.room = room;
   buffer.place = made.begin();
   if (choice.demands(FI_MR_LOCAL)) {
-    buffer.region = domain_.register_range({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size},
-                                           FI_SEND | FI_RECV);
+    buffer.region = domain_.register_buffer({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size});
     if (choice.demands(FI_MR_ENDPOINT)) {
       domain_.check(fi_mr_bind(buffer.region.get(), &endpoint_->fid, 0), "fi_mr_bind");
       domain_.check(fi_mr_enable(buffer.region.get()), "fi_mr_enable");

@@ -24,11 +24,7 @@ Port::Port(Domain& domain)
     : domain_(domain),
       choice_(domain.choice),
       inject_size_(choice_.prefix == 0 ? choice_.info->tx_attr->inject_size : 0) {
-  fi_av_attr attributes{.type = choice_.info->domain_attr->av_type};
-  fid_av* addresses = nullptr;
-  domain_.check(fi_av_open(domain_.get(), &attributes, &addresses, nullptr), "fi_av_open");
-  addresses_.reset(addresses);
-  main_ = open_side(name_);
+  main_ = open_side(domain_.for_messages(), name_);
   buffers_.serve(*main_.endpoint);
   // tcp clears 17 MB at the first receive, which a job on one host never needs. Its listening socket rings.
   if (choice_.over_tcp && !choice_.layered() && main_.wait_descriptor >= 0) return;
@@ -36,24 +32,29 @@ Port::Port(Domain& domain)
   post_receives();
 }
 
-Port::Side Port::open_side(Name& name) {
+Port::Side Port::open_side(fid_domain* domain, Name& name) {
   Side side;
+  fi_av_attr table{.type = choice_.info->domain_attr->av_type};
+  fid_av* addresses = nullptr;
+  domain_.check(fi_av_open(domain, &table, &addresses, nullptr), "fi_av_open");
+  side.addresses.reset(addresses);
+
   fi_cq_attr attributes{.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
   fid_cq* queue = nullptr;
   // fi_info does not say which wait objects a provider has.
-  const bool waitable = fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0;
+  const bool waitable = fi_cq_open(domain, &attributes, &queue, nullptr) == 0;
   if (!waitable) {
     attributes.wait_obj = FI_WAIT_NONE;
-    domain_.check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
+    domain_.check(fi_cq_open(domain, &attributes, &queue, nullptr), "fi_cq_open");
   }
   side.queue.reset(queue);
   if (waitable) domain_.check(fi_control(&queue->fid, FI_GETWAIT, &side.wait_descriptor), "FI_GETWAIT");
 
   const StandIn stand_in(choice_.hidden);
   fid_ep* opened = nullptr;
-  domain_.check(fi_endpoint(domain_.get(), choice_.info.get(), &opened, nullptr), "fi_endpoint");
+  domain_.check(fi_endpoint(domain, choice_.info.get(), &opened, nullptr), "fi_endpoint");
   side.endpoint.reset(opened);
-  domain_.check(fi_ep_bind(opened, &addresses_->fid, 0), "fi_ep_bind");
+  domain_.check(fi_ep_bind(opened, &addresses->fid, 0), "fi_ep_bind");
   domain_.check(fi_ep_bind(opened, &queue->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   domain_.check(fi_enable(opened), "fi_enable");
 
@@ -68,29 +69,45 @@ Port::Side Port::open_side(Name& name) {
 std::string Port::describe(const Name& name) const {
   std::array<char, 128> words{};
   std::size_t size = words.size() - 1;
-  fi_av_straddr(addresses_.get(), name.data(), words.data(), &size);
+  fi_av_straddr(main_.addresses.get(), name.data(), words.data(), &size);
   return text("{} over {} on {}", words.data(), choice_.provider, choice_.info->domain_attr->name);
 }
 
-Port::Route Port::add_route(const Name& name) {
-  const auto [route, added] = routes_.try_emplace(name);
-  if (added) {
-    // The zero after the name ends it, if the provider takes it for a string.
-    std::array<std::byte, sizeof(Name) + 1> padded{};
-    std::copy(name.begin(), name.end(), padded.begin());
-    if (fi_av_insert(addresses_.get(), padded.data(), 1, &route->second.address, 0, nullptr) != 1) {
-      routes_.erase(route);
-      refuse(FI_EADDRNOTAVAIL, "provider {} refuses the peer's address; do both use the same {}?",
-             choice_.provider, kProviderSetting.variable());
-    }
+void Port::resolve(const Side& side, const Name& name, fi_addr_t& address) const {
+  if (address != FI_ADDR_NOTAVAIL) return;
+  // The zero after the name ends it, if the provider takes it for a string.
+  std::array<std::byte, sizeof(Name) + 1> padded{};
+  std::copy(name.begin(), name.end(), padded.begin());
+  fi_addr_t inserted = FI_ADDR_NOTAVAIL;
+  if (fi_av_insert(side.addresses.get(), padded.data(), 1, &inserted, 0, nullptr) != 1) {
+    refuse(FI_EADDRNOTAVAIL, "provider {} refuses the peer's address; do both use the same {}?",
+           choice_.provider, kProviderSetting.variable());
   }
+  address = inserted;
+}
+
+Port::Route Port::add_lane_route(const Name& name) {
+  const Route route = routes_.try_emplace(name).first;
   ++route->second.users;
   return route;
 }
 
+Port::Route Port::add_route(const Name& name) {
+  const Route route = add_lane_route(name);
+  try {
+    resolve(main_, name, route->second.from_main);
+  } catch (...) {
+    drop_route(route);
+    throw;
+  }
+  return route;
+}
+
 void Port::drop_route(Route route) noexcept {
-  if (--route->second.users != 0) return;
-  fi_av_remove(addresses_.get(), &route->second.address, 1, 0);
+  Entry& entry = route->second;
+  if (--entry.users != 0) return;
+  if (entry.from_main != FI_ADDR_NOTAVAIL) fi_av_remove(main_.addresses.get(), &entry.from_main, 1, 0);
+  if (entry.from_lane != FI_ADDR_NOTAVAIL) fi_av_remove(lane_->addresses.get(), &entry.from_lane, 1, 0);
   routes_.erase(route);
 }
 
@@ -98,11 +115,11 @@ long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
   buffer.role = Item::Role::send;
   const std::size_t size = sizeof(wire::Header) + buffer.payload_size;
   if (may_inject && size <= inject_size_) {
-    const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.address);
+    const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.from_main);
     return result == 0 ? kInjected : result;
   }
   return fi_send(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + size, buffer.descriptor,
-                 route->second.address, &buffer.context);
+                 route->second.from_main, &buffer.context);
 }
 
 void Port::post_receives() {
@@ -144,7 +161,7 @@ std::span<const Completion> Port::poll() noexcept {
 }
 
 std::size_t Port::poll(const Side& side, Completion* completions) const noexcept {
-  std::array<fi_cq_msg_entry, kBatch> entries;
+  std::array<fi_cq_msg_entry, kBatch> entries{};
   long count = fi_cq_read(side.queue.get(), entries.data(), entries.size());
   for (long i = 0; i < count; ++i) {
     completions[i] = {operation_of(entries[i].op_context), std::min(entries[i].len, choice_.capacity), 0};
@@ -177,7 +194,7 @@ bool Port::may_sleep() noexcept {
 
 const wire::Lane& Port::open_lane() {
   if (!lane_) {
-    lane_ = open_side(lane_notice_.name);
+    lane_ = open_side(domain_.for_reads(), lane_notice_.name);
     ++lane_notice_.generation;
     listen(*lane_, listening());
   }
@@ -187,13 +204,16 @@ const wire::Lane& Port::open_lane() {
 void Port::close_lane() noexcept {
   if (lane_) listen(*lane_, false);
   lane_.reset();
+  domain_.retire_reads();
+  for (auto& [name, entry] : routes_) entry.from_lane = FI_ADDR_NOTAVAIL;
   reads_ = 0;
 }
 
-long Port::read(Read& read, Route route) noexcept {
+long Port::read(Read& read, Route route) {
+  resolve(*lane_, route->first, route->second.from_lane);
   const Transfer& transfer = read.transfer;
   const long result = fi_read(lane_->endpoint.get(), transfer.local, transfer.size,
-                              Domain::descriptor_of(transfer.registration), route->second.address,
+                              Domain::descriptor_of(transfer.registration), route->second.from_lane,
                               transfer.remote.address, transfer.remote.key, &read.context);
   if (result == 0) ++reads_;
   return result;

@@ -26,9 +26,10 @@ class Port {
   /// What send() returns when the buffer is free again and no completion follows.
   static constexpr long kInjected = 1;
 
-  /// A peer's endpoint in the address vector.
+  /// A peer's endpoint, and where it is in the address vectors of ours.
   struct Entry {
-    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    fi_addr_t from_main = FI_ADDR_NOTAVAIL;
+    fi_addr_t from_lane = FI_ADDR_NOTAVAIL;
     std::size_t users = 0;
   };
   using Route = std::map<Name, Entry>::iterator;
@@ -40,6 +41,8 @@ class Port {
   [[nodiscard]] std::string describe(const Name& name) const;
 
   Route add_route(const Name& name);
+  /// For read() alone.
+  Route add_lane_route(const Name& name);
   void drop_route(Route route) noexcept;
 
   [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
@@ -68,12 +71,13 @@ class Port {
   const wire::Lane& open_lane();
   /// The reads under way will have no completion.
   void close_lane() noexcept;
-  /// Needs an open lane. Returns 0 or a negative FI_* value.
-  long read(Read& read, Route route) noexcept;
+  /// Needs an open lane. Returns 0 or a negative FI_* value, or throws.
+  long read(Read& read, Route route);
 
  private:
   /// ofi_rxm leaves a queue that outlives one of its endpoints unusable, so each endpoint has its own.
   struct Side {
+    Fid<fid_av> addresses;
     Fid<fid_cq> queue;
     Fid<fid_ep> endpoint;
     /// Negative if the provider has none.
@@ -81,7 +85,9 @@ class Port {
     bool rings = false;
   };
 
-  Side open_side(Name& name);
+  Side open_side(fid_domain* domain, Name& name);
+  /// Gives `name` a place in the side's address vector, unless `address` is one already.
+  void resolve(const Side& side, const Name& name, fi_addr_t& address) const;
   void listen(Side& side, bool wanted) const noexcept;
   /// Fills up to kBatch of `completions`, and returns how many.
   std::size_t poll(const Side& side, Completion* completions) const noexcept;
@@ -102,7 +108,6 @@ class Port {
 
   // The endpoints come last, so that they close before anything that they use.
   BufferPool buffers_{domain_};
-  Fid<fid_av> addresses_;
   Side main_;
   std::optional<Side> lane_;
 };

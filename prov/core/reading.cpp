@@ -65,7 +65,7 @@ void Exchange::on_lane(Conversation& channel, const wire::Lane& lane) {
   Conversation::Reading& reading = channel.reading;
   reading.asked = false;
   if (lane.generation > reading.generation) {
-    const Port::Route route = port_.add_route(lane.name);
+    const Port::Route route = port_.add_lane_route(lane.name);
     if (reading.route) reading.old_routes.push_back(*reading.route);
     reading.route = route;
     reading.generation = lane.generation;

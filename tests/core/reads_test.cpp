@@ -1,11 +1,15 @@
 // RMA reads over TCP, where only closing an endpoint stops the provider.
 #include <gtest/gtest.h>
+#include <netinet/in.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <bit>
 #include <csignal>
 #include <cstring>
+#include <set>
 
+#include "base/descriptor.hpp"
 #include "site.hpp"
 #include "support/child.hpp"
 
@@ -26,6 +30,21 @@ int finish(Site& site, Channel& channel, Transfer& transfer) {
   Site::run_until([&] { return channel.start(transfer); });
   Site::run_until([&] { return site.transfers.contains(&transfer); });
   return site.transfers[&transfer];
+}
+
+/// Of this process, in network order.
+std::set<in_port_t> listening_ports() {
+  std::set<in_port_t> ports;
+  for (int descriptor = 0; descriptor < FD_SETSIZE; ++descriptor) {
+    int listens = 0;
+    socklen_t size = sizeof listens;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) != 0 || listens == 0) continue;
+    sockaddr_in name{};
+    size = sizeof name;
+    getsockname(descriptor, reinterpret_cast<sockaddr*>(&name), &size);
+    if (name.sin_family == AF_INET) ports.insert(name.sin_port);
+  }
+  return ports;
 }
 
 /// Starts a process that offers a megabyte of pattern 1, and never calls its link.
@@ -87,6 +106,36 @@ TEST(TcpReads, OneFromAStoppedPeerWritesNothingAfterClosureAndOthersGoOn) {
   Site::run_for(200ms);
   EXPECT_TRUE(holds_only(first, 0));
   EXPECT_EQ(a.endings.size(), 1U);
+}
+
+TEST(TcpReads, ALaneIsReplacedSafelyWhileSomeoneConnectsToIt) {
+  Site a, b, other;
+  const std::set<in_port_t> before = listening_ports();
+  const Buffer source = pattern(MiB, 1);
+  const auto registration = b.enroll(source, {.remote_read = true});
+  Buffer got(MiB);
+  Transfer transfer = read_into(got, registration->remote);
+  ASSERT_EQ(finish(a, a.reach(b.address), transfer), 0);
+
+  // These say nothing yet, so the two lanes have only half accepted them.
+  std::vector<Descriptor> callers;
+  for (const in_port_t port : listening_ports()) {
+    if (before.contains(port)) continue;
+    const sockaddr_in lane{.sin_family = AF_INET, .sin_port = port, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const int caller = callers.emplace_back(socket(AF_INET, SOCK_STREAM, 0), "socket").get();
+    ASSERT_EQ(connect(caller, reinterpret_cast<const sockaddr*>(&lane), sizeof lane), 0);
+  }
+  ASSERT_EQ(callers.size(), 2U);
+  Site::run_for(100ms);
+  b.accepted.at(0)->close();
+  Site::run_until([&] { return !b.endings.empty(); });
+
+  // A request to connect, in tcp's own protocol: version 3, type 0, and no data.
+  const std::array<std::uint8_t, 32> request{3};
+  for (const Descriptor& caller : callers) ASSERT_GT(write(caller.get(), request.data(), request.size()), 0);
+  std::fill(got.begin(), got.end(), 0);
+  EXPECT_EQ(finish(other, other.reach(b.address), transfer), 0);
+  EXPECT_BYTES(got, source);
 }
 
 TEST(TcpReads, APeerSeesNothingThatWasWrittenAfterClosure) {
