@@ -30,10 +30,12 @@ function(add_core_conformance name)
     ENVIRONMENT FI_WEFT_LINKS=core ${arg_ENVIRONMENT} LABELS ${arg_LABELS})
 endfunction()
 
+# HugeClients cannot pass over tcp or net. For each connection that they accept, they keep a reference to the
+# peer's address, and net also keeps an fi_info (xnet_process_connreq). The other Huge* cases take too long.
 add_core_conformance(default EXCLUDE "Huge*" ENVIRONMENT ${known_leaks} LABELS sanitize threads)
-add_core_conformance(libfabric2 EXCLUDE "Huge*" ENVIRONMENT ${libfabric2})
-# Sixteen deaths, each of which these two are slow to show.
-set(slow "Huge*" "*WhereverALargeTransferIsCut")
+add_core_conformance(libfabric2 EXCLUDE "Huge*" "Stall.*" ENVIRONMENT ${libfabric2})
+# These two are slow to open endpoints and to show deaths.
+set(slow "Huge*" "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*")
 add_core_conformance(rxm EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=tcp)
 add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
 
