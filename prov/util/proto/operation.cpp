@@ -110,7 +110,7 @@ void Operation::finish() noexcept {
   Counter* const counter = counter_for(engine, order.flags);
   if (failure_.error == 0) {
     engine.transmits.succeed(order.flags, {entry_for(order), FI_ADDR_NOTAVAIL}, counter);
-  } else {
+  } else if (!engine.closing) {
     engine.transmits.fail(entry_for(order), failure_.error, failure_.cause(), counter);
   }
   retire();
