@@ -13,9 +13,30 @@ namespace {
 
 constexpr std::size_t kLeastReceives = 32;
 constexpr unsigned kUnusedLaneStride = 256;
+constexpr std::size_t kRotation = 2048;
 
 Operation* operation_of(void* context) noexcept {
   return static_cast<Operation::Context*>(context)->operation;
+}
+
+/// Reads the first kRotation bytes last. tcp's header puts the data just after the start of a kernel page,
+/// and if the source starts a page too, some AMD processors copy it several times slower.
+long read_rotated(fid_ep* endpoint, const Transfer& transfer, fi_addr_t peer, void* context) noexcept {
+  const std::size_t rest = transfer.size - kRotation;
+  const RemoteSpot from = transfer.remote;
+  const std::array local{iovec{transfer.local + kRotation, rest}, iovec{transfer.local, kRotation}};
+  const std::array remote{fi_rma_iov{from.address + kRotation, rest, from.key},
+                          fi_rma_iov{from.address, kRotation, from.key}};
+  void* const descriptor = Domain::descriptor_of(transfer.registration);
+  std::array descriptors{descriptor, descriptor};
+  const fi_msg_rma request{.msg_iov = local.data(),
+                           .desc = descriptors.data(),
+                           .iov_count = local.size(),
+                           .addr = peer,
+                           .rma_iov = remote.data(),
+                           .rma_iov_count = remote.size(),
+                           .context = context};
+  return fi_readmsg(endpoint, &request, FI_COMPLETION);
 }
 
 }  // namespace
@@ -212,9 +233,15 @@ void Port::close_lane() noexcept {
 long Port::read(Read& read, Route route) {
   resolve(*lane_, route->first, route->second.from_lane);
   const Transfer& transfer = read.transfer;
-  const long result = fi_read(lane_->endpoint.get(), transfer.local, transfer.size,
-                              Domain::descriptor_of(transfer.registration), route->second.from_lane,
-                              transfer.remote.address, transfer.remote.key, &read.context);
+  fid_ep* const endpoint = lane_->endpoint.get();
+  const fi_addr_t peer = route->second.from_lane;
+  const fi_tx_attr& limits = *choice_.info->tx_attr;
+  const bool rotate =
+      choice_.over_tcp && transfer.size > kRotation && limits.iov_limit >= 2 && limits.rma_iov_limit >= 2;
+  const long result =
+      rotate ? read_rotated(endpoint, transfer, peer, &read.context)
+             : fi_read(endpoint, transfer.local, transfer.size, Domain::descriptor_of(transfer.registration),
+                       peer, transfer.remote.address, transfer.remote.key, &read.context);
   if (result == 0) ++reads_;
   return result;
 }
