@@ -70,6 +70,7 @@ class Exchange {
 
   // receiving.cpp
   void on_received(Buffer& buffer, std::size_t size, Frames frames) noexcept;
+  void on_farewell(Conversation& channel) noexcept;
   void on_unknown_token(const wire::Message& message);
   void on_frame(Conversation& channel, const wire::Message& message, Buffer* lendable);
   void on_notice(Conversation& channel, const wire::Message& message);

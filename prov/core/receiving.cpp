@@ -31,11 +31,7 @@ void Exchange::on_received(Buffer& buffer, std::size_t size, Frames frames) noex
       } else {
         on_notice(*channel, *message);
       }
-      if (channel->farewell && !channel->inflow.has_gap()) {
-        const bool gone = channel->farewell == wire::Kind::gone;
-        end(*channel, FI_ECONNRESET, gone ? "the peer closed its endpoint" : "the peer closed the channel",
-            gone ? Outlook::peer_gone : Outlook::peer_may_live);
-      }
+      if (channel->farewell && !channel->inflow.has_gap()) on_farewell(*channel);
     }
   } catch (const std::exception& failure) {
     if (channel != nullptr) {
@@ -45,6 +41,18 @@ void Exchange::on_received(Buffer& buffer, std::size_t size, Frames frames) noex
     }
   }
   if (!buffer.is_linked()) port_.recycle(buffer);
+}
+
+void Exchange::on_farewell(Conversation& channel) noexcept {
+  if (channel.farewell != wire::Kind::gone) {
+    return end(channel, FI_ECONNRESET, "the peer closed the channel", Outlook::peer_may_live);
+  }
+  // Another channel may never hear of it: a bye that completes before its hello is dropped.
+  for (auto [entry, last] = by_peer_.equal_range(channel.peer.id); entry != last; ++entry) {
+    Conversation& each = *entry->second;
+    each.farewell = wire::Kind::gone;
+    if (!each.inflow.has_gap()) end(each, FI_ECONNRESET, "the peer closed its endpoint", Outlook::peer_gone);
+  }
 }
 
 void Exchange::on_unknown_token(const wire::Message& message) {

@@ -63,6 +63,18 @@ TEST(TcpBadPeers, APingForAForgottenChannelIsAnsweredByReset) {
   EXPECT_TRUE(site.accepted.empty());
 }
 
+TEST(TcpBadPeers, OneThatLeavesTakesAllItsChannelsAlong) {
+  Site site;
+  Impostor peer(site.address);
+  peer.greet(Kind::hello, kToken);
+  peer.greet(Kind::hello, kToken + 1);
+  peer.say(Kind::gone, kToken);
+  Site::run_until([&] { return site.endings.size() == 2; });
+  for (const Site::Ending& ending : site.endings) {
+    EXPECT_NE(ending.cause.find("closed its endpoint"), std::string::npos) << ending.cause;
+  }
+}
+
 TEST(TcpBadPeers, AnotherMessageSizeIsRefusedWithBothValues) {
   Site site;
   Impostor peer(site.address);
