@@ -209,6 +209,11 @@ bool Checker::must_arrive(const Call& message) const {
 const Call* Checker::outstanding() const {
   const auto found = std::find_if(calls.begin(), calls.end(), [&](const Call& call) {
     if (must_arrive(call) && call.taker == nullptr) return true;
+    // An inject has no completion to wait for, but its set-up may need time to be tried again.
+    if (call.unattended && call.done && call.error == 0 && call.kind >= Kind::write && call.taker != &call &&
+        !excused(call, FI_EACCES)) {
+      return !same(place_of(call), effect_of(call));
+    }
     if (call.done || fates[call.node].closed) return false;
     if (call.cancelled || (call.kind != Kind::receive && call.kind != Kind::multi_receive)) return true;
     return call.peer != kAnyNode && fates[call.peer].killed &&

@@ -61,7 +61,7 @@ void set_default_flags(Ep& ep, std::uint64_t flags) {
 
 void make_alias(Ep& original, const struct fi_alias& request) {
   auto alias = std::make_unique<Ep>(*original.domain);
-  static_cast<fid_ep&>(*alias) = original;
+  static_cast<fid_ep&>(*alias) = static_cast<const fid_ep&>(original);
   alias->endpoint = original.endpoint;
   alias->transmit_flags = original.transmit_flags;
   alias->receive_flags = original.receive_flags;

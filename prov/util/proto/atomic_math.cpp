@@ -36,9 +36,9 @@ template <typename T>
 T combine_integers(unsigned op, T old, T operand, T compare) {
   // Unsigned and at least as wide as int, so that overflow wraps.
   using Wide = std::make_unsigned_t<std::common_type_t<T, int>>;
-  const auto left = static_cast<Wide>(old);
-  const auto right = static_cast<Wide>(operand);
-  const auto mask = static_cast<Wide>(compare);
+  const Wide left = static_cast<std::make_unsigned_t<T>>(old);
+  const Wide right = static_cast<std::make_unsigned_t<T>>(operand);
+  const Wide mask = static_cast<std::make_unsigned_t<T>>(compare);
   switch (op) {
     case FI_SUM:
       return static_cast<T>(left + right);

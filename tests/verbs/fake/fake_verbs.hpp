@@ -139,6 +139,7 @@ struct Path {
   std::uint8_t traffic_class = 0;
   std::uint8_t hop_limit = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in code that the compiler writes
   friend auto operator<=>(const Path&, const Path&) = default;
 };
 /// Those that datagrams have taken or reliable queue pairs have been given.
