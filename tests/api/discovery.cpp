@@ -53,6 +53,17 @@ TEST(Discovery, SourceAddressOfAnAnswerOpensDistinctEndpointsAndReachesNone) {
   pass_message(first, second);
 }
 
+TEST(Discovery, CallerThatOffersEveryModeGetsProviderKeys) {
+  const Handle<fi_info> hints = make_hints({.mr_mode = FI_MR_PROV_KEY});
+  hints->mode = hints->domain_attr->mode = ~std::uint64_t{0};
+  const Node node({}, std::make_shared<Domain>(get_info(hints.get())));
+  ASSERT_EQ(node.info().domain_attr->mr_mode, FI_MR_PROV_KEY);
+  Buffer memory(8);
+  const Region first = node.expose(memory, FI_REMOTE_WRITE, 1);
+  const Region second = node.expose(memory, FI_REMOTE_WRITE, 1);
+  EXPECT_NE(first.start.key, second.start.key);
+}
+
 TEST(Discovery, OneEndpointDoesEverythingAndPrefersSharedMemory) {
   const MixedLinks nodes({.caps = kUsualCaps | FI_LOCAL_COMM | FI_REMOTE_COMM});
   use_every_kind_of_transfer(*nodes.hub, *nodes.near);

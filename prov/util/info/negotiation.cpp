@@ -55,9 +55,10 @@ std::uint64_t tag_format(std::uint32_t version, std::uint64_t asked) {
 }
 
 /// Intel MPI offers provider keys and virtual addresses, but given them it aims its atomics at key 0. These
-/// two modes, which nobody else names together, mark the MPICH family.
+/// two modes mark the MPICH family, unless the caller simply offers every mode, FI_MSG_PREFIX included.
 int grantable_registration_modes(const Hints& hints) {
-  const bool mpich = (hints.info.mode & FI_ASYNC_IOV) != 0 && (hints.domain.mode & FI_RESTRICTED_COMP) != 0;
+  const bool mpich = (hints.info.mode & (FI_ASYNC_IOV | FI_MSG_PREFIX)) == FI_ASYNC_IOV &&
+                     (hints.domain.mode & FI_RESTRICTED_COMP) != 0;
   return mpich ? FI_MR_ALLOCATED : offer::kRegistrationModes;
 }
 
