@@ -36,7 +36,7 @@ if(WEFT_SANITIZE)
 endif()
 
 if(WEFT_FUZZ)
-  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" )
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     message(FATAL_ERROR "WEFT_FUZZ needs Clang")
   endif()
   add_compile_options(-fsanitize=fuzzer-no-link)
