@@ -67,8 +67,8 @@ def check(statistics: Path, cable_bytes: int) -> None:
     print(f"bytes over shm and core, by endpoint: {traffic}; over the cable: {cable_bytes}")
     if sum(min(pair) >= LEAST_BYTES for pair in traffic) != 4:
         sys.exit("not every rank used both shared memory and the core link")
-    # TCP within a host would go over loopback.
-    if sum(core for _, core in traffic) > cable_bytes:
+    # TCP within a host would go over loopback. A truncated message counts in full, but only part of it crosses.
+    if 0.95 * sum(core for _, core in traffic) > cable_bytes:
         sys.exit("some of the core link's bytes did not cross between the hosts")
 
 
