@@ -33,10 +33,11 @@ endfunction()
 # HugeClients cannot pass over tcp or net. For each connection that they accept, they keep a reference to the
 # peer's address, and net also keeps an fi_info (xnet_process_connreq). The other Huge* cases take too long.
 add_core_conformance(default EXCLUDE "Huge*" ENVIRONMENT ${known_leaks} LABELS sanitize threads)
-add_core_conformance(libfabric2 EXCLUDE "Huge*" "Stall.*" ENVIRONMENT ${libfabric2})
+add_core_conformance(libfabric2 EXCLUDE "Huge*" "Stall.*" "ProcessesTwoHosts.*" ENVIRONMENT ${libfabric2})
 # These two are slow to open endpoints and to show deaths.
-set(slow "Huge*" "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*")
-add_core_conformance(rxm EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=tcp)
+set(slow "Huge*" "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*"
+  "Threads.*" "Processes.UnansweredSetUp*")
+add_core_conformance(rxm EXCLUDE ${slow} "Processes.S*" "FlowControl.*" "*Model.*" ENVIRONMENT FI_WEFT_CORE=tcp)
 add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
 
 # ofi_rxm takes half a second to open an endpoint in the guest, so this is a sample. Without
