@@ -121,11 +121,17 @@ template <typename T>
 T update(unsigned op, std::byte* element, T operand, T compare) {
   if constexpr (sizeof(T) <= sizeof(std::uint64_t)) {
     if (reinterpret_cast<std::uintptr_t>(element) % sizeof(T) == 0) {
-      const std::atomic_ref<T> target(*reinterpret_cast<T*>(element));
-      T old = target.load();
-      while (op != FI_ATOMIC_READ && !target.compare_exchange_weak(old, combine(op, old, operand, compare))) {
+      // As an integer, because Clang would call libatomic for a complex number.
+      using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t,
+                                      std::conditional_t<sizeof(T) == 4, std::uint32_t, T>>;
+      const std::atomic_ref<Bits> target(*reinterpret_cast<Bits*>(element));
+      const auto updated = [&](Bits old) {
+        return std::bit_cast<Bits>(combine(op, std::bit_cast<T>(old), operand, compare));
+      };
+      Bits old = target.load();
+      while (op != FI_ATOMIC_READ && !target.compare_exchange_weak(old, updated(old))) {
       }
-      return old;
+      return std::bit_cast<T>(old);
     }
   }
   const std::lock_guard guard(lock_for(element));
