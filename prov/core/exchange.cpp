@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -15,7 +16,8 @@ using namespace std::chrono_literals;
 
 /// Some milliseconds of spinning: far longer than an answer takes.
 constexpr unsigned kQuietPollsUntilIdle = 8192;
-constexpr int kLastRounds = 256;
+constexpr auto kSilenceBeforeClosing = 100ms;
+constexpr auto kLongestFarewell = 2s;
 
 }  // namespace
 
@@ -39,8 +41,20 @@ Exchange::~Exchange() {
     channel.owe(wire::Kind::gone);
     flush(channel);
   }
-  // Some providers send only when they are driven, and ofi_rxm can crash if it closes with messages unread.
-  for (int round = 0; round < kLastRounds && take_completions(Frames::copied); ++round) continue;
+  // Some providers send only when they are driven. And ofi_rxm over verbs crashes if a message arrives as it
+  // closes, so there the peers get time to hear us and fall silent.
+  const bool fragile = domain_.choice.layered() && !domain_.choice.over_tcp && !channels_.empty();
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  for (Clock::time_point now = start, heard = start; now < start + kLongestFarewell; now = Clock::now()) {
+    if (take_completions(Frames::copied)) {
+      heard = Clock::now();
+    } else if (!fragile || now >= heard + kSilenceBeforeClosing) {
+      break;
+    } else {
+      std::this_thread::sleep_for(200us);
+    }
+  }
   discard(reports_);
 }
 
