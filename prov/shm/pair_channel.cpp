@@ -57,8 +57,7 @@ inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept 
 }
 
 bool PairChannel::may_have_room() noexcept {
-  return std::exchange(newly_narrowed_, false) || writer_.refresh() != consumed_at_refusal_ ||
-         writer_.corrupt();
+  return newly_narrowed_ || writer_.refresh() != consumed_at_refusal_ || writer_.corrupt();
 }
 
 void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {

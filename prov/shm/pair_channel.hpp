@@ -35,6 +35,7 @@ class PairChannel : public Channel {
 
   /// Remembers the state in which send() has just said "full".
   void mark_refusal() noexcept { consumed_at_refusal_ = writer_.consumed(); }
+  void forget_refusal() noexcept { newly_narrowed_ = false; }
   /// Whether trying again could help, since mark_refusal().
   [[nodiscard]] bool may_have_room() noexcept;
   /// See RingWriter::request_room.
@@ -85,7 +86,7 @@ class PairChannel : public Channel {
   bool open_ = false;
   bool stopped_ = false;
   bool peer_pool_mapped_ = false;
-  /// max_body was lowered, and may_have_room() has not said so yet.
+  /// max_body was lowered since forget_refusal().
   bool newly_narrowed_ = false;
   Position consumed_at_refusal_ = 0;
   Pool::Lease lease_;

@@ -108,7 +108,13 @@ bool Poller::arm() noexcept {
   for (const PolledChannel* channel : hot_) last_cold = std::max(last_cold, channel->cold_at_);
   wake_at(last_cold);
 
-  for (auto next = blocked_.begin(); next != blocked_.end();) work = !await_room(*next++) || work;
+  for (auto next = blocked_.begin(); next != blocked_.end();) {
+    PolledChannel& channel = *next++;
+    if (await_room(channel)) continue;
+    blocked_.drop(channel);
+    channel.forget_refusal();
+    work = true;
+  }
   return !work && !doorbell_.rung();
 }
 
@@ -117,18 +123,16 @@ void Poller::block(PolledChannel& channel) noexcept {
     channel.mark_refusal();
     blocked_.include(channel);
   }
-  // Another thread may be asleep on the descriptor already.
+  // Another thread may be asleep on the descriptor already. The refusal is remembered even so, because this
+  // thread's own arm() would clear that wake-up.
   if (doorbell_.armed() && !await_room(channel)) wake();
 }
 
-/// Returns false, and forgets the refusal, if there may be room now.
+/// Returns false if there may be room now.
 bool Poller::await_room(PolledChannel& channel) noexcept {
-  if (!channel.may_have_room()) {
-    if (channel.request_room()) wake_at(control_.now() + kSettleTime);
-    if (!channel.may_have_room()) return true;
-  }
-  blocked_.drop(channel);
-  return false;
+  if (channel.may_have_room()) return false;
+  if (channel.request_room()) wake_at(control_.now() + kSettleTime);
+  return !channel.may_have_room();
 }
 
 void Poller::wake_at(Time time) noexcept {
