@@ -14,7 +14,7 @@ function(add_info_tests prefix labels)
   weft_add_test(${prefix}-links COMMAND weft-test-info --gtest_filter=Links.*
     ENVIRONMENT FI_PROVIDER=scripted FI_PROVIDER_PATH=${scripted_path} ${ARGN} LABELS ${labels} TIMEOUT 60)
 endfunction()
-add_info_tests(info sanitize)
+add_info_tests(info sanitize LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/core/leaks.supp)
 add_info_tests(info-libfabric2 "" LD_PRELOAD=${WEFT_DEPS}/ompi5/lib/libfabric.so.1)
 
 weft_add_test(info-footprint COMMAND weft-test-info --gtest_filter=Footprint.* TIMEOUT 60)

@@ -86,6 +86,8 @@ void run(FuzzedDataProvider& input) {
   settle(world, network);
   network.kill(kForger);
   for (int turn = 0; turn < 3; ++turn) settle(world, network, 300ms);
+  // A poll may take a single frame, and settle() does not see those that have arrived and wait.
+  for (int turn = 0; turn < 40; ++turn) settle(world, network);
   // A forged goodbye leaves receives posted, as a true one would. No time passes, so this ends nothing else.
   for (test::Op operation : doomed) fi_cancel(&victim.ep()->fid, operation);
 
@@ -97,7 +99,8 @@ void run(FuzzedDataProvider& input) {
       require(is_slice || std::erase(doomed, completion->op_context) == 1, "an operation completed twice");
     }
   }
-  require(sound.empty() && doomed.empty(), "an operation hangs");
+  require(sound.empty(), "an operation with the healthy peer hangs");
+  require(doomed.empty(), "an operation with the forger hangs");
   require(rooms[0] == sent && rooms[1] == sent, "the healthy peer's data is damaged");
   require(network.complaint(false).empty(), "the framework broke the link contract");
 }

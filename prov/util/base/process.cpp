@@ -14,10 +14,11 @@ namespace {
 
 constinit std::atomic<std::uint64_t> fork_epoch{0};
 constinit std::uint32_t generation = 0;
-constinit std::recursive_mutex lock;
+constinit ProcessLock the_lock;
+constinit thread_local unsigned lock_depth = 0;
 
 void enter_child() {
-  new (&lock) std::recursive_mutex;  // the thread that owns it has another id here
+  the_lock.unlock();
   ++generation;
   fork_epoch = std::uint64_t{generation} << 48;  // beyond any value that the parent's monitor reached
   process_epoch_source = &fork_epoch;
@@ -25,7 +26,8 @@ void enter_child() {
 }
 
 void follow_forks() {
-  static const int registered = pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, enter_child);
+  static const int registered =
+      pthread_atfork([] { the_lock.lock(); }, [] { the_lock.unlock(); }, enter_child);
   static_cast<void>(registered);
 }
 
@@ -38,9 +40,17 @@ std::uint32_t fork_generation() noexcept {
   return generation;
 }
 
-std::recursive_mutex& process_lock() noexcept {
+void ProcessLock::lock() noexcept {
+  if (lock_depth++ == 0) mutex_.lock();
+}
+
+void ProcessLock::unlock() noexcept {
+  if (--lock_depth == 0) mutex_.unlock();
+}
+
+ProcessLock& process_lock() noexcept {
   follow_forks();
-  return lock;
+  return the_lock;
 }
 
 std::thread start_thread(const char* name, std::function<void()> body) {

@@ -15,7 +15,16 @@ namespace weft {
 std::uint32_t fork_generation() noexcept;
 
 /// Guards process-wide state. It is held across fork(), so a child finds that state whole and the lock free.
-std::recursive_mutex& process_lock() noexcept;
+/// It is recursive, but no std::recursive_mutex, which a child could not unlock under its new thread id.
+class ProcessLock {
+ public:
+  void lock() noexcept;
+  void unlock() noexcept;
+
+ private:
+  std::mutex mutex_;
+};
+ProcessLock& process_lock() noexcept;
 
 /// The process's one T, made from `args` on first use and destroyed with its last user.
 template <typename T, typename... Args>
