@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -46,6 +47,10 @@ def make_hosts(stack: ExitStack, directory: Path) -> Path:
     shell(f"ip link add cable netns {left} type veth peer name cable netns {right}")
     for name, address in HOSTS.items():
         shell(f"{agent} {name} 'ip address add {address}/24 dev cable && ip link set cable up'")
+    # The kernel reports the carrier up to a second later, and until then libfabric offers only loopback.
+    for name in HOSTS:
+        while "state UP" not in shell(f"{agent} {name} ip link show cable"):
+            time.sleep(0.05)
     return agent
 
 
