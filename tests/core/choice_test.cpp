@@ -53,7 +53,9 @@ TEST(Choice, TheInterfaceIsTheNamedOneOrElseOneThatLeadsSomewhere) {
     ASSERT_EQ(
         std::system("PATH=$PATH:/usr/sbin; ip link add docker0 type veth peer name cable &&"
                     "ip address add 192.0.2.1/25 dev docker0 && ip address add 192.0.2.129/25 dev cable &&"
-                    "for name in lo docker0 cable; do ip link set $name up; done"),
+                    "for name in lo docker0 cable; do ip link set $name up; done &&"
+                    // The carrier comes later, and libfabric lists no interface that lacks it.
+                    "until [ $(ip link | grep -c 'state UP') = 2 ]; do sleep 0.05; done"),
         0);
     // Providers may list interfaces only once, so the namespace needs a new process image.
     execl("/proc/self/exe", "test", "--gtest_filter=ThreeInterfaces.*", nullptr);
