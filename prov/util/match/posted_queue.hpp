@@ -42,6 +42,8 @@ class PostedQueue {
     entry.MatchChain::link_before(fresh_);
   }
 
+  [[nodiscard]] bool deep() const noexcept { return filed_ != 0; }
+
   /// The oldest receive that takes `message`, or null. It stays in the queue.
   [[nodiscard]] Posted* find(Key message) noexcept {
     if (filed_ != 0) {
@@ -52,11 +54,13 @@ class PostedQueue {
     return first.pattern.takes(message) ? &first : find_fresh(message);
   }
 
-  /// As find(), but null also if that would take a search. The entry is not filed.
+  /// As find(), but null also unless the answer is the first entry that is not filed. Without `kPastFiled`
+  /// it makes no call, and is null whenever any entry is filed.
+  template <bool kPastFiled>
   [[nodiscard]] Posted* find_at_front(Key message) noexcept {
-    if (filed_ != 0 || fresh_.alone()) return nullptr;
+    if ((!kPastFiled && filed_ != 0) || fresh_.alone()) return nullptr;
     Posted& first = posted(*fresh_.next);
-    return first.pattern.takes(message) ? &first : nullptr;
+    return first.pattern.takes(message) && !(kPastFiled && find_filed(message) != nullptr) ? &first : nullptr;
   }
 
   static void erase_unfiled(Posted& entry) noexcept { entry.MatchChain::unlink(); }

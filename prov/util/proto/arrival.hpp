@@ -47,9 +47,9 @@ template <bool kNoCalls>
 }
 
 /// Takes a frame if it is a short message for the oldest posted receive, and nothing else is to be done.
-/// Otherwise does nothing. It makes no call, so it has no registers to save.
+/// Otherwise does nothing. Without `kPastFiled` it makes no call, so it has no registers to save.
 /// `kKind` is FI_TAGGED or FI_MSG.
-template <std::uint64_t kKind>
+template <std::uint64_t kKind, bool kPastFiled = false>
 [[gnu::always_inline]] inline bool take_at_once(Connection& connection, Bytes frame) noexcept {
   constexpr std::size_t kShort = 64;
   static_assert(byte_cost(kShort) == 0);
@@ -62,8 +62,8 @@ template <std::uint64_t kKind>
 
   Engine& engine = connection.engine;
   const auto tag = wire::field<std::uint64_t>(frame, offsetof(wire::Message, tag));
-  auto* const receive =
-      static_cast<Receive*>(engine.mailbox(kKind).posted.find_at_front({tag, connection.peer_id}));
+  auto* const receive = static_cast<Receive*>(
+      engine.mailbox(kKind).posted.find_at_front<kPastFiled>({tag, connection.peer_id}));
   if (receive == nullptr || (receive->flags & FI_COMPLETION) == 0 ||
       !engine.receives.queue()->takes_quickly() || !engine.blocks.keeps(sizeof(Receive))) {
     return false;

@@ -112,8 +112,14 @@ void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
   }
 }
 
+[[gnu::noinline]] void take_behind_deep_queue(Connection& connection, Bytes frame) noexcept {
+  if (!take_at_once<FI_TAGGED, true>(connection, frame)) take_frame(connection, frame);
+}
+
 [[gnu::noinline]] void take_other_than_tagged(Connection& connection, Bytes frame) noexcept {
-  if (!take_at_once<FI_MSG>(connection, frame)) take_frame(connection, frame);
+  if (take_at_once<FI_MSG>(connection, frame)) return;
+  if (connection.engine.mailbox(FI_TAGGED).posted.deep()) return take_behind_deep_queue(connection, frame);
+  take_frame(connection, frame);
 }
 
 }  // namespace
