@@ -19,7 +19,7 @@ class BodyWriter {
   /// The bytes are visible before any later store.
   void write(std::byte* to, Bytes body) noexcept {
     if (body.size() < kLeastUncachedBody) {
-      std::memcpy(to, body.data(), body.size());
+      copy_bytes(to, body.data(), body.size());
     } else if (--until_trial_ > 0) [[likely]] {
       write(to, body, uncached_);
     } else {

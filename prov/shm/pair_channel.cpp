@@ -8,6 +8,8 @@ namespace {
 constexpr Ending kBadEntry{FI_EIO, "wrote a frame with an impossible size or place"};
 constexpr Ending kBadProgress{FI_EIO, "claims to have consumed an impossible part of our ring"};
 
+unsigned weight_of(std::size_t size) noexcept { return size > kMaxRingFrame ? kPoolFrameWeight : 1; }
+
 void prefetch(Bytes frame) noexcept {
   const std::size_t size = std::min(frame.size(), kPrefetchBytes);
   for (std::size_t offset = kLine; offset < size; offset += kLine) __builtin_prefetch(&frame[offset]);
@@ -17,7 +19,10 @@ void prefetch(Bytes frame) noexcept {
 }  // namespace
 
 PairChannel::PairChannel(Segment& segment, Pool& pool)
-    : own_ring_(segment), writer_(own_ring_.ring()), lease_(pool, writer_) {
+    : own_ring_(segment),
+      writer_(own_ring_.ring()),
+      lease_(pool, writer_),
+      shuttles_(own_ring_.shuttles(), pool.launchers) {
   max_body = kMaxPoolBody;
 }
 
@@ -39,21 +44,29 @@ bool PairChannel::send(Head head, Bytes body, Urgency urgency) noexcept {
 }
 
 inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept {
-  if (body.size() <= kMaxRingBody) {
-    if (!writer_.has_room(head.size_bytes() + body.size(), urgency)) return false;
-    writer_.write(head, body);
-    if (max_body != kMaxPoolBody && body.size() > kLeastMaxBody && lease_.pool_has_chunk()) {
-      max_body = kMaxPoolBody;
-    }
+  using Outcome = Pool::Lease::Outcome;
+  const std::size_t size = body.size();
+  if (size >= kLeastShuttleBody && size <= kMaxShuttleBody && shuttles_.available()) {
+    if (!writer_.has_room(kWord, urgency)) return false;
+    shuttles_.send(writer_, head, body);
     return true;
   }
-  const Pool::Lease::Outcome outcome = lease_.send(head, body, urgency);
-  if (outcome == Pool::Lease::Outcome::pool_dry) {
-    // Other peers hold the pool, perhaps for good. This one must not wait for them.
-    max_body = kMaxRingBody;
-    newly_narrowed_ = true;
+
+  if (size > kMaxRingBody || (size >= kLeastStreamedBody && writer_.streaming() && lease_.pool_is_roomy())) {
+    const Outcome outcome = lease_.send(head, body, urgency);
+    if (outcome == Outcome::pool_dry) {
+      // Other peers hold the pool, perhaps for good. This one must not wait for them.
+      max_body = kMaxRingBody;
+      newly_narrowed_ = true;
+    }
+    if (outcome == Outcome::sent) max_body = kMaxPoolBody;
+    return outcome == Outcome::sent;
   }
-  return outcome == Pool::Lease::Outcome::sent;
+
+  if (!writer_.has_room(head.size_bytes() + size, urgency)) return false;
+  writer_.write(head, body);
+  if (max_body != kMaxPoolBody && size > kLeastMaxBody && lease_.pool_has_chunk()) max_body = kMaxPoolBody;
+  return true;
 }
 
 bool PairChannel::may_have_room() noexcept {
@@ -81,15 +94,26 @@ void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
 }
 
 [[gnu::noinline]] unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept {
-  const bool in_pool = (label & kInPool) != 0;
-  const std::size_t size = label & ~kInPool;
-  const std::uint64_t offset = in_pool ? reader_.pool_offset() : 0;
-  if (size < kWord || size > (in_pool ? kMaxPoolFrame : kMaxRingFrame) || offset > kPoolBytes - size ||
-      offset % kWord != 0) [[unlikely]] {
-    give_up(kBadEntry);
-    return 0;
-  }
-  if (in_pool && !peer_pool_mapped_) [[unlikely]] {
+  const std::size_t size = label & ~(kInPool | kInShuttle);
+  awaited_lines_ = 0;
+  if (size >= kLeastShuttleBody) shuttles_.note_long_frame();
+  if (size < kWord) return refuse_entry();
+  if ((label & kInPool) != 0) return receive_from_pool(host, size);
+  if ((label & kInShuttle) != 0) return receive_from_shuttle(host, size);
+  if (size > kMaxRingFrame) return refuse_entry();
+
+  const Bytes frame(reader_.frame(), size);
+  prefetch(frame);
+  host.on_frame(*this, frame);
+  reader_.advance(size);
+  if (size <= kLargestAwaitedFrame) awaited_lines_ = static_cast<unsigned>((kWord + size - 1) / kLine);
+  return 1;
+}
+
+unsigned PairChannel::receive_from_pool(LinkHost& host, std::size_t size) noexcept {
+  const std::uint64_t offset = reader_.reference();
+  if (size > kMaxPoolFrame || offset > kPoolBytes - size || offset % kWord != 0) return refuse_entry();
+  if (!peer_pool_mapped_) [[unlikely]] {
     peer_pool_mapped_ = peer_.front.extend(kPoolOffset + kPoolBytes);
     if (!peer_pool_mapped_) {
       give_up({FI_ENOMEM, "has a pool that this process has no room to map"});
@@ -97,17 +121,29 @@ void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
     }
   }
 
-  const Bytes frame(in_pool ? peer_.front.data() + kPoolOffset + offset : reader_.frame(), size);
+  const Bytes frame(peer_.front.data() + kPoolOffset + offset, size);
   prefetch(frame);
-  if (in_pool) prefetch_next_pool_frame();
-
+  prefetch_next_pool_frame();
   host.on_frame(*this, frame);
-  reader_.advance(in_pool ? kWord : size);
-  awaited_lines_ =
-      !in_pool && size <= kLargestAwaitedFrame ? static_cast<unsigned>((kWord + size - 1) / kLine) : 0;
-  if (!in_pool) return 1;
+  reader_.advance(kWord);
   publish();
-  return kPoolFrameWeight;
+  return weight_of(size);
+}
+
+unsigned PairChannel::receive_from_shuttle(LinkHost& host, std::size_t size) noexcept {
+  const std::uint64_t place = reader_.reference();
+  const std::optional<Shuttles::Arrival> arrival = shuttles_.find(place, size);
+  if (!arrival || place % kWord != 0) return refuse_entry();
+  prefetch(arrival->frame);
+  host.on_frame(*this, arrival->frame);
+  shuttles_.keep(*arrival);
+  reader_.advance(kWord);
+  return weight_of(size);
+}
+
+unsigned PairChannel::refuse_entry() noexcept {
+  give_up(kBadEntry);
+  return 0;
 }
 
 /// Its first lines then arrive while the present frame is being copied.
@@ -117,7 +153,7 @@ void PairChannel::prefetch_next_pool_frame() const noexcept {
   const std::uint64_t word = next.link_word();
   if (!next.is_new(word) || (word >> 32 & kInPool) == 0) return;
   next.prefetch(1);
-  const std::uint64_t offset = std::min<std::uint64_t>(next.pool_offset(), kPoolBytes - kPrefetchBytes);
+  const std::uint64_t offset = std::min<std::uint64_t>(next.reference(), kPoolBytes - kPrefetchBytes);
   prefetch({peer_.front.data() + kPoolOffset + offset, kPrefetchBytes});
 }
 
@@ -147,6 +183,7 @@ void PairChannel::attach(PeerSegment peer, Slot peer_slot) noexcept {
 
 void PairChannel::open() noexcept {
   reader_ = RingReader(peer_.ring.ring());
+  shuttles_.attach(peer_.ring.shuttles());
   open_ = true;
 }
 

@@ -5,6 +5,7 @@
 #include "ending.hpp"
 #include "pool.hpp"
 #include "segment.hpp"
+#include "shuttles.hpp"
 
 namespace weft::shm {
 
@@ -71,6 +72,9 @@ class PairChannel : public Channel {
   bool write(Head head, Bytes body, Urgency urgency) noexcept;
   /// Returns the frame's weight.
   unsigned receive_long(LinkHost& host, std::uint32_t label) noexcept;
+  unsigned receive_from_pool(LinkHost& host, std::size_t size) noexcept;
+  unsigned receive_from_shuttle(LinkHost& host, std::size_t size) noexcept;
+  unsigned refuse_entry() noexcept;
   void prefetch_next_pool_frame() const noexcept;
   void publish() noexcept;
   void notify_peer() noexcept;
@@ -90,6 +94,7 @@ class PairChannel : public Channel {
   bool newly_narrowed_ = false;
   Position consumed_at_refusal_ = 0;
   Pool::Lease lease_;
+  Shuttles shuttles_;
   /// Settles who rings the doorbell for frames that are sent while the peer's hello is on its way.
   std::atomic<unsigned> handover_{0};
   PeerSegment peer_;

@@ -42,7 +42,7 @@ Pool::Lease::Outcome Pool::Lease::send(Head head, Bytes body, Urgency urgency) n
 
   writer_.write(pool_.memory_ + body_offset, body);
   copy_head(reinterpret_cast<std::uint64_t*>(pool_.memory_ + offset), head);
-  ring_.write_reference(offset, head.size_bytes() + body.size());
+  ring_.write_reference(kInPool, offset, head.size_bytes() + body.size());
   held_.back().needed_until = ring_.position();
   next_body_ += whole_lines(body.size() + kMaxHead);
 

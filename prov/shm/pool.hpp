@@ -29,6 +29,10 @@ class Pool {
     [[nodiscard]] Outcome send(Head head, Bytes body, Urgency urgency) noexcept;
     /// Whether the pool has a chunk for someone.
     [[nodiscard]] bool pool_has_chunk() noexcept { return pool_.replenish(); }
+    /// Whether the pool can spare chunks for frames that would fit a ring.
+    [[nodiscard]] bool pool_is_roomy() const noexcept {
+      return pool_.touched_ - pool_.free_.size() < kPoolChunks / 2;
+    }
 
    private:
     friend Pool;
@@ -49,6 +53,9 @@ class Pool {
   };
 
   explicit Pool(std::byte* memory) noexcept : memory_(memory) {}
+
+  /// See Shuttles.
+  std::size_t launchers = 0;
 
  private:
   /// Tries to make free_ hold a chunk.

@@ -54,7 +54,7 @@ class RingWriter {
       // The receiver spins on the first line. Filling that last makes it change hands only once.
       const std::size_t first = kMaxLineFrame - std::min(head.size_bytes(), kMaxLineFrame);
       if (const Bytes rest = body.subspan(first); !rest.empty()) {
-        std::memcpy(body_of(entry, head) + first, rest.data(), rest.size());
+        copy_bytes(body_of(entry, head) + first, rest.data(), rest.size());
       }
       body = body.first(first);
       stale_until_ = position_after(position_, size) + kRingBytes;
@@ -62,9 +62,9 @@ class RingWriter {
     commit(size, size, [&] { fill(entry, head, body); });
   }
 
-  /// Names a frame of `size` bytes at `offset` in the pool. Needs has_room(kWord).
-  void write_reference(std::size_t offset, std::size_t size) noexcept {
-    commit(kWord, size | kInPool, [&] { at(position_)[1] = offset; });
+  /// Names a frame of `size` bytes at `offset`, kInPool or kInShuttle. Needs has_room(kWord).
+  void write_reference(std::uint32_t where, std::size_t offset, std::size_t size) noexcept {
+    commit(kWord, size | where, [&] { at(position_)[1] = offset; });
   }
 
   /// Asked after each write. No fence separates the two, so a receiver that clears Ring::hot goes on
@@ -95,6 +95,10 @@ class RingWriter {
 
   /// The peer has sent something, so the next frames may be an answer that it waits for.
   void end_burst() noexcept { burst_from_ = position_ + kBurstLines * kLine; }
+
+  [[nodiscard]] bool streaming() const noexcept {
+    return position_ >= burst_from_ + (kStreamLines - kBurstLines) * kLine;
+  }
 
   /// Makes try_write_line() refuse until the next write().
   void stop() noexcept { plain_until_ = 0; }
@@ -178,7 +182,7 @@ class RingReader {
     return reinterpret_cast<const std::byte*>(entry_ + 1);
   }
   /// Atomic so that it is read once, although the sender could change it.
-  [[nodiscard]] std::uint64_t pool_offset() const noexcept {
+  [[nodiscard]] std::uint64_t reference() const noexcept {
     return std::atomic_ref(entry_[1]).load(std::memory_order_relaxed);
   }
 

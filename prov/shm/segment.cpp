@@ -63,11 +63,11 @@ PeerSegment::PeerSegment(int segment, Slot slot) {
   }
   struct stat status {};
   if (fstat(segment, &status) != 0) throw_errno("fstat");
-  if (static_cast<std::size_t>(status.st_size) < ring_offset(slot) + kRingBytes) {
+  if (static_cast<std::size_t>(status.st_size) < ring_offset(slot) + kSlotBytes) {
     refuse(FI_EIO, "its segment of {} bytes does not hold ring {}", status.st_size, slot);
   }
   front = Mapping(segment, 0, kPoolOffset);
-  ring = Mapping(segment, ring_offset(slot), kRingBytes);
+  ring = Mapping(segment, ring_offset(slot), kSlotBytes);
 }
 
 Segment::Segment()
@@ -85,13 +85,13 @@ Slot Segment::free_slot() {
 Segment::OwnRing::OwnRing(Segment& segment)
     : segment_(segment),
       slot_(segment.free_slot()),
-      mapping_(segment.file_->get(), ring_offset(slot_), kRingBytes) {
+      mapping_(segment.file_->get(), ring_offset(slot_), kSlotBytes) {
   segment_.free_slots_.pop_back();
 }
 
 void Segment::OwnRing::recycle() noexcept {
   const bool zeroed = fallocate(segment_.file_->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                static_cast<off_t>(ring_offset(slot_)), kRingBytes) == 0;
+                                static_cast<off_t>(ring_offset(slot_)), kSlotBytes) == 0;
   if (zeroed) segment_.free_slots_.push_back(slot_);
 }
 

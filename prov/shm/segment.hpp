@@ -27,6 +27,7 @@ class Mapping {
 
   [[nodiscard]] std::byte* data() const noexcept { return pages_ + lead_; }
   [[nodiscard]] Ring& ring() const noexcept { return *reinterpret_cast<Ring*>(data()); }
+  [[nodiscard]] std::byte* shuttles() const noexcept { return data() + kRingBytes; }
 
  private:
   void swap(Mapping& other) noexcept {
@@ -67,6 +68,7 @@ class Segment {
 
     [[nodiscard]] Slot slot() const noexcept { return slot_; }
     [[nodiscard]] Ring& ring() const noexcept { return mapping_.ring(); }
+    [[nodiscard]] std::byte* shuttles() const noexcept { return mapping_.shuttles(); }
 
    private:
     Segment& segment_;

@@ -20,6 +20,9 @@ inline constexpr std::size_t kFirstBody = 2048;
 /// A chunk holds one largest body or several smaller ones.
 inline constexpr std::size_t kChunkBytes = kMaxPoolBody + 2 * kFirstBody;
 inline constexpr std::size_t kPoolChunks = 56;
+/// For each end of a channel.
+inline constexpr std::size_t kShuttles = 8;
+inline constexpr std::size_t kMaxShuttleBody = std::size_t{16} << 10;
 
 // Sending.
 
@@ -31,12 +34,23 @@ inline constexpr std::size_t kChunksPerChannel = 8;
 inline constexpr std::size_t kWarmChunks = 8;
 inline constexpr std::size_t kEagerLimit = std::size_t{256} << 10;
 /// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
-inline constexpr std::size_t kLeastFragment = std::size_t{16} << 10;
+inline constexpr std::size_t kLeastFragment = kMaxShuttleBody;
+
+/// Shorter bodies come as fast through the ring.
+inline constexpr std::size_t kLeastShuttleBody = 1025;
+/// A channel launches its shuttles once the peer has sent this many such bodies too.
+inline constexpr std::size_t kLongFramesToLaunch = 16;
+/// The most channels of one endpoint that do.
+inline constexpr std::size_t kShuttleChannels = 16;
 
 /// After this many lines with no frame from the peer, a sender claims each line kLinesAhead before it needs
 /// it. That would slow an exchange, because the receiver then misses on the line after each frame.
 inline constexpr std::size_t kBurstLines = 3;
 inline constexpr std::size_t kLinesAhead = 3;
+/// After this many, bodies from kLeastStreamedBody on prefer the pool. A frame comes one cache miss later
+/// that way, but the two ends are no longer so close that they take each other's lines.
+inline constexpr std::size_t kStreamLines = 16;
+inline constexpr std::size_t kLeastStreamedBody = 129;
 
 /// See BodyWriter. Intervals count bodies of at least this size.
 inline constexpr std::size_t kLeastUncachedBody = 2048;
@@ -51,7 +65,7 @@ inline constexpr float kUncachedAdvantage = 1.2F;
 
 /// A receiver tells the sender of its progress after this many bytes of ring, and after each pool frame.
 inline constexpr std::size_t kPublishBytes = kRingBytes / 4;
-/// Frames taken from one ring in one poll. A pool frame counts as kPoolFrameWeight.
+/// Frames taken from one ring in one poll. One with a body too long for a ring counts as kPoolFrameWeight.
 inline constexpr unsigned kBatch = 64;
 inline constexpr unsigned kPoolFrameWeight = 8;
 /// How much of a longer frame is prefetched while the framework reads its head.

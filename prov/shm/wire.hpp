@@ -93,9 +93,10 @@ using Position = std::uint64_t;
 /// A link word's low half. It differs from lap to lap and is never zero.
 constexpr std::uint32_t stamp(Position position) { return static_cast<std::uint32_t>(position) | 1U; }
 
-/// A link word's high half is the size of the frame, which follows it. With this bit, what follows is one
-/// word that gives the frame's offset in the sender's pool.
+/// A link word's high half is the size of the frame, which follows it. With one of these bits, what follows
+/// is one word that gives the frame's offset in the sender's pool, or its place among the Shuttles.
 inline constexpr std::uint32_t kInPool = 1U << 31;
+inline constexpr std::uint32_t kInShuttle = 1U << 30;
 
 constexpr std::uint64_t link_word(Position position, std::size_t label) {
   return std::uint64_t{label} << 32 | stamp(position);
@@ -117,11 +118,18 @@ constexpr Position position_after(Position position, std::size_t size) {
   return next % kRingBytes <= kLastEntry ? next : (position | (kRingBytes - 1)) + 1;
 }
 
-// A segment holds an endpoint's doorbell, its pool, and then its outgoing rings by slot.
+inline constexpr std::size_t kShuttleStride = kMaxShuttleBody + kLinePair;
+inline constexpr std::size_t kShuttleSetBytes = kShuttles * kMaxShuttleBody + 2 * kFirstBody;
+static_assert(kFirstBody + kShuttles * kShuttleStride <= kShuttleSetBytes && kLinePair >= kMaxHead);
+inline constexpr std::size_t kSlotBytes = kRingBytes + kShuttleSetBytes;
+
+// A segment holds an endpoint's doorbell, its pool, and then for each slot an outgoing ring and shuttles.
 inline constexpr std::size_t kPoolOffset = 4096;
 inline constexpr std::size_t kPoolBytes = kPoolChunks * kChunkBytes;
-constexpr std::size_t ring_offset(Slot slot) { return kPoolOffset + kPoolBytes + slot * kRingBytes; }
+constexpr std::size_t ring_offset(Slot slot) { return kPoolOffset + kPoolBytes + slot * kSlotBytes; }
 
+static_assert(ring_offset(0) + 600 * kRingBytes + kShuttleChannels * kShuttleSetBytes <= 16 << 20,
+              "the most memory that an endpoint with 600 peers can touch");
 static_assert(kMaxRingBody >= kLeastMaxBody && kFirstBody >= kMaxHead && kChunkBytes % kLinePair == 0);
 static_assert(kPublishBytes + 2 * (kRingBytes - kLastEntry) + kReplyLines * kLine <= kRingBytes,
               "a ring that the receiver has emptied must have room, although it has not published that");

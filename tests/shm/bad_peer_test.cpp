@@ -39,6 +39,12 @@ TEST_F(BadPeer, AnImpossibleEntryEndsTheChannelAfterTheGoodOnes) {
       {kInPool | 64, 4},
       {kInPool | 64, kPoolBytes - 56},
       {kInPool | 64, ~std::uint64_t{7}},
+      {kInShuttle, kFirstBody},
+      {kInShuttle | 64, kFirstBody + 4},
+      {kInShuttle | 64, 0},
+      {kInShuttle | (kShuttleStride + 1), kFirstBody - kMaxHead},
+      {kInShuttle | 64, kFirstBody + kShuttles * kShuttleStride},
+      {kInShuttle | 64, 2 * kShuttleSetBytes + kFirstBody},
   };
   for (const auto& [label, offset] : entries) {
     Puppet puppet(a);

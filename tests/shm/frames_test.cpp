@@ -49,6 +49,10 @@ TEST_F(Frames, RandomTrafficWithForgedLinkWordsMatchesAQueue) {
         const std::size_t body = random() % (most + 1);
         Frame frame = make_frame(head_words * kWord + body, random());
         forge_link_words(frame, position);
+        if (body >= kLeastStreamedBody) {  // a frame from the peer keeps it out of the pool
+          ASSERT_TRUE(ends.far.send(make_frame(kSmall, 0)));
+          from.poll();
+        }
         if (!ends.near.send(frame, head_words)) {
           b.poll();
           ASSERT_TRUE(ends.near.send(frame, head_words)) << "an emptied channel is full";
@@ -116,6 +120,62 @@ TEST_F(Frames, TheHostMayAnswerAndCloseInsideOnFrame) {
   EXPECT_EQ(a.calls, "rfffc");
   EXPECT_TRUE(ends.near.got(3, kSmall));
   EXPECT_FALSE(ends.near.can_reconnect) << "frames were lost";
+}
+
+TEST_F(Frames, RandomTrafficBothWaysMatchesTwoQueues) {
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937_64 random(seed);
+    Station from(control);
+    const Ends ends = join(from, b);
+    const std::array<Contact*, 2> contacts{&ends.near, &ends.far};
+    const std::array<Station*, 2> stations{&from, &b};
+    std::array<std::deque<Frame>, 2> sent;
+    for (int run = 0; run < 150; ++run) {
+      const std::size_t side = random() % 2;
+      const std::size_t most = std::array<std::size_t, 3>{300, 3000, kMaxShuttleBody + 2000}[random() % 3];
+      for (std::size_t left = random() % 24; left != 0; --left) {
+        const std::size_t head_words = 1 + random() % kMaxHeadWords;
+        const std::size_t body = random() % 8 == 0 ? kMaxShuttleBody : random() % most;
+        Frame frame = make_frame(head_words * kWord + body, random());
+        if (contacts[side]->send(frame, head_words)) sent[side].push_back(std::move(frame));
+      }
+      stations[random() % 2]->link->poll();
+    }
+    settle(from, b);
+    for (const std::size_t side : {0, 1}) ASSERT_TRUE(contacts[1 - side]->frames == sent[side]);
+  }
+}
+
+TEST_F(Frames, OnlySomeChannelsTakeMemoryForShuttles) {
+  constexpr std::size_t kFrame = kWord + kMaxShuttleBody;
+  constexpr std::size_t kPoolTakes = kChunksPerChannel * (kMaxPoolBody / kMaxShuttleBody);
+  std::deque<Station> peers;
+  // How many frames a's channel to a new peer holds, beyond those in the pool.
+  const auto shuttles_of_next = [&] {
+    const Ends ends = join(a, peers.emplace_back(control));
+    for (std::size_t turn = 0; turn < kLongFramesToLaunch; ++turn) {
+      EXPECT_TRUE(ends.far.send(make_frame(kFrame, 0)));
+      a.poll();
+    }
+    const std::size_t count = ends.near.fill(kFrame);
+    peers.back().poll();
+    EXPECT_TRUE(ends.far.got(count, kFrame));
+    return count - kPoolTakes;
+  };
+  for (std::size_t index = 0; index < kShuttleChannels; ++index) ASSERT_EQ(shuttles_of_next(), kShuttles);
+  EXPECT_EQ(shuttles_of_next(), 0U);
+  peers.pop_front();
+  settle(a, b);
+  EXPECT_EQ(shuttles_of_next(), kShuttles);
+}
+
+TEST_F(Frames, StreamsOfShortBodiesLeavePoolForLongOnes) {
+  std::deque<Station> idlers;
+  for (std::size_t index = 0; index < kPoolChunks / kChunksPerChannel; ++index) {
+    join(a, idlers.emplace_back(control)).near.fill(kWord + kMaxRingBody);
+  }
+  EXPECT_EQ(join(a, b).near.fill(kLargest), kChunksPerChannel);
 }
 
 class DryPool : public TwoStations {

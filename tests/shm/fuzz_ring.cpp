@@ -22,8 +22,9 @@ void play(FuzzRig& rig, FuzzedDataProvider& input) {
           puppet.write(label);
         break;
       case 2: {
-        const std::uint32_t label = kInPool | up_to(kMaxPoolFrame + 1);
-        puppet.write(label, up_to(kPoolBytes / kWord) * kWord);
+        const bool in_pool = input.ConsumeBool();
+        const std::uint32_t label = (in_pool ? kInPool : kInShuttle) | up_to(kMaxPoolFrame + 1);
+        puppet.write(label, up_to((in_pool ? kPoolBytes : 2 * kShuttleSetBytes) / kWord) * kWord);
         break;
       }
       case 3:

@@ -9,11 +9,61 @@
 
 namespace weft {
 
+namespace {
+
+constexpr std::size_t kLine = 64;
+
+#ifdef __x86_64__
+/// Copies kStreams parts of the range side by side, and prefetches each kAhead bytes on. With narrower
+/// registers, fewer lines would be in flight.
+template <std::size_t kStreams, std::size_t kAhead>
+[[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  using Half [[gnu::vector_size(kLine / 2), gnu::aligned(1), gnu::may_alias]] = char;
+  const auto copy_line = [&](std::size_t at) __attribute__((always_inline, target("avx2"))) {
+    for (std::size_t half = 0; half != 2; ++half)
+      reinterpret_cast<Half*>(to + at)[half] = reinterpret_cast<const Half*>(from + at)[half];
+  };
+  const std::size_t first = -reinterpret_cast<std::uintptr_t>(to) % kLine;
+  if (first != 0) copy_line(0);
+  const std::size_t part = (size - first) / (kStreams * kLine) * kLine;
+  for (std::size_t at = first; at != first + part; at += kLine) {
+    for (std::size_t stream = 0; stream != kStreams; ++stream) {
+      const std::size_t line = stream * part + at;
+      if (kAhead != 0 && at + kAhead < part) {
+        __builtin_prefetch(from + line + kAhead);
+        prefetch_for_writing(to + line + kAhead);
+      }
+      copy_line(line);
+    }
+  }
+  for (std::size_t at = first + kStreams * part; at < size; at += kLine)
+    copy_line(std::min(at, size - kLine));
+}
+#endif
+
+template <std::size_t kStreams, std::size_t kAhead>
+void copy_in_streams(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return copy_lines<kStreams, kAhead>(to, from, size);
+#endif
+  std::memcpy(to, from, size);
+}
+
+}  // namespace
+
+void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  copy_in_streams<1, 512>(to, from, size);
+}
+
+void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  // The processor's own prefetcher does best here, given several streams. Two or four would alias.
+  size < kLongCopy ? copy_bytes(to, from, size) : copy_in_streams<3, 0>(to, from, size);
+}
+
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept {
   std::size_t done = 0;
 #ifdef __SSE2__
   // Only whole lines, because part of one must be merged with memory.
-  constexpr std::size_t kLine = 64;
   done = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % kLine);
   copy_short(to, from, done);
   for (; done + kLine <= size; done += kLine) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include <cstring>
+
 #include <type_traits>
 
 namespace weft {
@@ -41,9 +42,19 @@ template <typename To, typename From>
 /// any later store.
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
-/// As memcpy, but quicker for the short, and a null pointer may go with size 0.
+/// From this size on we copy by our own loops. The C library's string instruction takes up to three times as
+/// long when the lines are in another core's cache, and its loops do not prefetch.
+inline constexpr std::size_t kLongCopy = 512;
+/// For at least kLongCopy bytes.
+void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+
+/// As copy_bytes(), for a source that is probably not in a cache near us.
+void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+
+/// As memcpy, but quicker for the short and the shared, and a null pointer may go with size 0.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
   if (size <= 64) return copy_short(to, from, size);
+  if (size >= kLongCopy) return copy_long(to, from, size);
   std::memcpy(to, from, size);
 }
 

@@ -76,9 +76,9 @@ class Pieces {
                       std::size_t total) const noexcept {
     // So much would push its own beginning out of the cache before anyone could read it.
     constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
-    if (total < kBeyondCaches || run(offset, bytes.size()).size() != bytes.size())
-      return write(offset, bytes);
-    copy_uncached(run(offset, bytes.size()).data(), bytes.data(), bytes.size());
+    const std::span<std::byte> to = run(offset, bytes.size());
+    if (to.size() != bytes.size()) return write(offset, bytes);
+    (total < kBeyondCaches ? copy_from_afar : copy_uncached)(to.data(), bytes.data(), bytes.size());
   }
 
   void read(std::size_t offset, std::span<std::byte> bytes) const noexcept {

@@ -88,7 +88,7 @@ void on_message_more(Connection& connection, Bytes body) {
   connection.partial_offset += static_cast<std::uint32_t>(body.size());
   const bool last = connection.partial_offset == connection.partial_size;
   if (Stored* const stored = connection.partial_stored) {
-    std::memcpy(stored->held().data() + offset, body.data(), body.size());
+    copy_from_afar(stored->held().data() + offset, body.data(), body.size());
     if (last) stored->form = Stored::Form::whole;
   } else if (Inflow* const inflow = connection.task<Inflow>(connection.partial_task)) {
     inflow->on_chunk(offset, body);

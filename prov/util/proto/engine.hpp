@@ -151,11 +151,11 @@ Type& start_task(Connection& connection, Args&&... args) {
   }
 }
 
-/// How much one frame should carry once `sent` bytes have gone before it. Small at first, so that the
-/// receiver can begin, and then larger, because each frame has its cost.
-inline std::size_t fragment_size(const Connection& connection, std::size_t sent) noexcept {
-  const std::size_t grown = (sent / 2) & ~std::size_t{4095};
-  return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, grown));
+/// How much of `total` bytes one frame should carry. The receiver lags by one frame, but each has its cost.
+inline std::size_t fragment_size(const Connection& connection, std::size_t total) noexcept {
+  constexpr std::size_t kFragments = 16;
+  const std::size_t share = (total / kFragments) & ~std::size_t{4095};
+  return std::min(connection.channel->max_body, std::max(connection.lane.traits.least_fragment, share));
 }
 
 }  // namespace weft

@@ -120,7 +120,7 @@ class Rma final : public RemoteOperation {
         one_sided() && most != 0 && !connection.keys().known.contains(key) ? wire::kWantsKey : 0;
     if (reads()) return {most, {}, flags};
     const Bytes body =
-        connection.engine.gather(local_, offset, std::min(most, fragment_size(connection, offset)));
+        connection.engine.gather(local_, offset, std::min(most, fragment_size(connection, size_)));
     return {body.size(), body, flags};
   }
 

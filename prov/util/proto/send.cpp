@@ -80,7 +80,7 @@ class Send final : public Operation {
 
   Bytes next_fragment() noexcept {
     const std::size_t size = payload_.size();
-    const std::size_t most = streaming_ ? connection.channel->max_body : fragment_size(connection, sent_);
+    const std::size_t most = streaming_ ? connection.channel->max_body : fragment_size(connection, size);
     return connection.engine.gather(payload_, sent_, std::min(size - sent_, most));
   }
 

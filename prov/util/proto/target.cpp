@@ -86,7 +86,8 @@ struct Reading {
     while (sent != request.remaining) {
       const bool gone = view == nullptr || view->region.serial != serial;
       const std::size_t offset = gone ? 0 : request.address - view->region.base + sent;
-      const std::size_t size = std::min(request.remaining - sent, fragment_size(connection, sent));
+      const std::size_t size =
+          std::min(request.remaining - sent, fragment_size(connection, request.remaining));
       if (gone || !view->backed(offset, size, false)) {
         send_refusal(connection, request, gone ? FI_EACCES : FI_EFAULT, request.remaining - sent);
         return true;
