@@ -15,21 +15,22 @@ BUDGETS = {"send": 150, "receive": 250}
 
 
 def profile(program: str, side: str, messages: int) -> tuple[int, int, list[int]]:
-    """Returns the plug-in's instructions, the process's system calls, and what the test double counted."""
-    with tempfile.NamedTemporaryFile("r") as output:
+    """Returns the plug-in's instructions, the main thread's system calls, and what the test double counted."""
+    with tempfile.TemporaryDirectory() as folder:
         device = subprocess.check_output(
             ["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no", "--collect-systime=yes",
-             "--compress-strings=no", f"--callgrind-out-file={output.name}", program, side, str(messages)], text=True)
-        report = Path(output.name).read_text()
+             "--separate-threads=yes", "--compress-strings=no", f"--callgrind-out-file={folder}/out",
+             program, side, str(messages)], text=True)
+        report = Path(folder, "out.1-01").read_text()
     # callgrind_annotate would merge the functions of different libraries that share a name.
     own_costs = re.sub(r"^calls=.*\n.*\n", "", report, flags=re.MULTILINE)
     plug_in = "".join(re.findall(r"^ob=\S*libweft-fi\.so$(.*?)(?=^ob=|^totals:)", own_costs, re.MULTILINE | re.DOTALL))
     instructions = sum(map(int, re.findall(r"^[-+*\d]\S* (\d+)", plug_in, re.MULTILINE)))
-    (calls,) = re.findall(r"^summary: \d+ (\d+)", report, re.MULTILINE)
-    return instructions, int(calls), [int(count) for count in device.split()]
+    (calls,) = re.findall(r"^summary: \d+ ?(\d*)", report, re.MULTILINE)
+    return instructions, int(calls or 0), [int(count) for count in device.split()]
 
 
-def measure(program: str, side: str, calls_without_messages: int) -> list[str]:
+def measure(program: str, side: str) -> list[str]:
     """Prints one side's figures, and returns what is wrong with them."""
     total, calls, (requests, signalled, kernel_calls) = profile(program, side, MESSAGES)
     instructions = total / MESSAGES
@@ -41,12 +42,11 @@ def measure(program: str, side: str, calls_without_messages: int) -> list[str]:
         # The few beyond return credit.
         "a message is not one work request": MESSAGES <= requests <= MESSAGES * 1.001,
         "more than one request in 32 is signalled": signalled * 32 <= requests + 32,
-        # The control thread's timers make a few.
-        f"{side} makes system calls": kernel_calls + calls - calls_without_messages < MESSAGES / 50,
+        # Timed work, such as a keepalive, can fall into the run.
+        f"{side} makes system calls": kernel_calls + calls < MESSAGES / 200,
     }
     return [fault for fault, holds in checks.items() if not holds]
 
 
 if __name__ == "__main__":
-    baseline = profile(sys.argv[1], "send", 32)[1]
-    sys.exit("\n".join(fault for side in BUDGETS for fault in measure(sys.argv[1], side, baseline)) or None)
+    sys.exit("\n".join(fault for side in BUDGETS for fault in measure(sys.argv[1], side)) or None)

@@ -55,7 +55,9 @@ void stream(std::string_view counted_side, int messages) {
   pass_window(sender, receiver, "");
 
   const fake::Counters before = fake::counters();
+  CALLGRIND_ZERO_STATS;
   for (int sent = 0; sent < messages; sent += kWindow) pass_window(sender, receiver, counted_side);
+  CALLGRIND_DUMP_STATS;
   const fake::Counters after = fake::counters();
   std::printf("%zu %zu %zu\n", after.work_requests - before.work_requests, after.signalled - before.signalled,
               after.kernel_calls - before.kernel_calls);
