@@ -45,7 +45,7 @@ std::vector<Case> make_catalogue() {
   by_size("read", Kind::kRead, {8, kMiB, 16 * kMiB});
   by_size("write", Kind::kWrite, {8, kMiB, 16 * kMiB});
   by_size("fetch_add", Kind::kFetchAdd, {8});
-  by_count("keys", Kind::kKeys, {1000, 100'000});
+  by_count("keys", Kind::kKeys, {1000, 10'000, 100'000});
 
   by_size("multi_receive", Kind::kMultiReceive, {8});
   by_size("thread_safe", Kind::kThreadSafe, {8});

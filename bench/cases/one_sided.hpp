@@ -21,15 +21,17 @@ Run repeat_on_leader(Session& session, T& transport, Operation operation) {
   };
 }
 
-/// A Window spans one buffer in each process, cut into equal regions. Its operations move a whole region
-/// between the two, and fetch_add() leaves the old value in the leader's.
+/// A Window spans one buffer in each process. Its regions are equal parts of that, taken in turn. Its
+/// operations move a whole region between the two, and fetch_add() leaves the old value in the leader's.
 template <typename Window, Transport T>
 void one_sided(Session& session, T& transport, const Case& chosen) {
   const bool reads = chosen.kind == Kind::kRead || chosen.kind == Kind::kKeys;
-  Buffer buffer = session.payload(chosen.bytes * chosen.count);
+  // Few enough to stay in the cache, so that many regions differ from one only in their keys.
+  const std::size_t parts = std::min<std::size_t>(chosen.count, 509);
+  Buffer buffer = session.payload(chosen.bytes * parts);
   Buffer* const incoming = session.leads() == reads ? &buffer : nullptr;
   if (chosen.kind == Kind::kFetchAdd) buffer.clear();
-  Window window(session, transport, buffer, chosen.count);
+  Window window(session, transport, buffer, chosen.bytes, chosen.count);
 
   if (chosen.kind == Kind::kRead) {
     session.measure(
@@ -40,12 +42,17 @@ void one_sided(Session& session, T& transport, const Case& chosen) {
   } else if (chosen.kind == Kind::kKeys) {
     Random random;
     std::uint32_t region = 0;
+    std::uint32_t next = 0;
     const auto verify = [&] {
       if (!session.leads()) return;
-      require(buffer.word(region) == Buffer::pattern_word(session.peer_pattern(), region),
+      require(buffer.word(region % parts) == Buffer::pattern_word(session.peer_pattern(), region % parts),
               "read the wrong region");
     };
-    const auto read_any = [&] { window.read(region = random.below(chosen.count)); };
+    const auto read_any = [&] {
+      region = std::exchange(next, random.below(chosen.count));
+      window.expect(next);
+      window.read(region);
+    };
     const auto read_each = [&] {
       for (region = 0; region < chosen.count; ++region) window.read(region);
     };

@@ -7,14 +7,17 @@
 
 namespace weft::bench {
 
-FabricWindow::FabricWindow(Session& session, Endpoint& endpoint, Buffer& buffer, std::size_t regions)
-    : endpoint_(endpoint), local_(buffer.data()), region_size_(buffer.size() / regions) {
+FabricWindow::FabricWindow(Session& session, Endpoint& endpoint, Buffer& buffer, std::size_t region_size,
+                           std::size_t regions)
+    : endpoint_(endpoint),
+      local_(buffer.data()),
+      region_size_(region_size),
+      parts_(static_cast<std::uint32_t>(buffer.size() / region_size)) {
   std::vector<Remote> exposed;
   if (session.leads()) {
     register_region(local_, buffer.size());
   } else {
-    for (std::size_t i = 0; i < regions; ++i)
-      exposed.push_back(register_region(local_ + i * region_size_, region_size_));
+    for (std::size_t i = 0; i < regions; ++i) exposed.push_back(register_region(start_of(i), region_size_));
   }
   descriptor_ = fi_mr_desc(regions_.front().get());
   const std::string told =
@@ -40,13 +43,13 @@ FabricWindow::Remote FabricWindow::register_region(std::byte* start, std::size_t
 
 void FabricWindow::read(std::size_t region) {
   endpoint_.perform("fi_read", [&](void* context) {
-    return fi_read(endpoint_.get(), local_ + region * region_size_, region_size_, descriptor_,
-                   endpoint_.first_peer(), remote_[region].address, remote_[region].key, context);
+    return fi_read(endpoint_.get(), start_of(region), region_size_, descriptor_, endpoint_.first_peer(),
+                   remote_[region].address, remote_[region].key, context);
   });
 }
 
 void FabricWindow::write(std::size_t region) {
-  const iovec source{local_ + region * region_size_, region_size_};
+  const iovec source{start_of(region), region_size_};
   const fi_rma_iov target{remote_[region].address, region_size_, remote_[region].key};
   endpoint_.perform("fi_writemsg", [&](void* context) {
     const fi_msg_rma message{&source, &descriptor_, 1, endpoint_.first_peer(), &target, 1, context};

@@ -99,12 +99,13 @@ class MpiTransport {
 /// An MPI_Win_create window of one region, under a passive-target lock. Every operation is flushed.
 class MpiWindow {
  public:
-  MpiWindow(Session&, MpiTransport&, Buffer& buffer, std::size_t /*regions*/)
+  MpiWindow(Session&, MpiTransport&, Buffer& buffer, std::size_t /*region_size*/, std::size_t /*regions*/)
       : data_(buffer.data()), size_(static_cast<int>(buffer.size())) {
     MPI_Win_create(data_, size_, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_);
     MPI_Win_lock_all(0, window_);
   }
 
+  static void expect(std::size_t /*region*/) {}
   void read(std::size_t /*region*/) {
     MPI_Get(data_, size_, MPI_BYTE, kTarget, 0, size_, MPI_BYTE, window_);
     MPI_Win_flush(kTarget, window_);
