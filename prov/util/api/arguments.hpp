@@ -25,6 +25,11 @@ std::span<const Piece> checked_array(const Piece* pieces, std::size_t count) {
   return {pieces, count};
 }
 
+template <typename Piece>
+bool is_single(const Piece* pieces, std::size_t count) noexcept {
+  return count == 1 && pieces != nullptr;
+}
+
 inline void append_checked(Pieces& buffer, const void* start, std::size_t size) {
   require_buffer(start, size);
   buffer.append(start, size);

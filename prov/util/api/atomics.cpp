@@ -2,6 +2,7 @@
 #include "api/remote.hpp"
 #include "info/hints.hpp"
 #include "proto/atomic_math.hpp"
+#include "proto/short_request.hpp"
 
 namespace weft::api {
 namespace {
@@ -31,36 +32,78 @@ void append_elements(Pieces& buffer, Vector vector, std::size_t element) {
   }
 }
 
+/// A call with a valid operation.
+struct Request {
+  const fi_msg_atomic& message;
+  const Call& call;
+  Flags flags;
+  std::size_t element;
+  std::size_t inputs;
+
+  [[nodiscard]] bool fetches() const noexcept { return call.kind != AtomicCall::base; }
+  [[nodiscard]] Order order() const noexcept { return {message.addr, message.context, flags, message.data}; }
+};
+
+[[gnu::noinline]] ssize_t perform_on_pieces(Engine& engine, const Request& request) {
+  const auto& [message, call, flags, element, inputs] = request;
+  AtomicBuffers buffers;
+  if (inputs != 0) append_elements(buffers.operand, {message.msg_iov, message.iov_count}, element);
+  append_elements(buffers.compare, call.compare, element);
+  append_elements(buffers.result, call.result, element);
+  const std::size_t size = inputs != 0 ? buffers.operand.size() : buffers.result.size();
+  if ((inputs == 2 && buffers.compare.size() != size) ||
+      (request.fetches() && buffers.result.size() < size)) {
+    refuse(FI_EINVAL, "the compare and result vectors must hold the operation's {} elements", size / element);
+  }
+  require_injectable(flags, buffers.operand.size());
+
+  const RemotePieces remote = checked_remote(
+      message.rma_iov, message.rma_iov_count, size,
+      [&](const fi_rma_ioc& piece) { return std::min(piece.count, limits::kAtomicBytes) * request.element; });
+  return start_atomic(engine, request.order(), message.datatype, message.op, size, buffers, remote);
+}
+
+/// The buffer of a vector that is exactly one element, or else null.
+std::byte* sole_element(Vector vector) noexcept {
+  return is_single(vector.pieces, vector.count) && vector.pieces->count == 1
+             ? static_cast<std::byte*>(vector.pieces->addr)
+             : nullptr;
+}
+
+[[gnu::always_inline]] inline bool perform_at_once(Engine& engine, const Request& request) {
+  const auto& [message, call, flags, element, inputs] = request;
+  const std::byte* operands = sole_element({message.msg_iov, message.iov_count});
+  const std::byte* const compare = sole_element(call.compare);
+  std::byte* const result = sole_element(call.result);
+  if ((inputs != 0 && operands == nullptr) || (inputs == 2 && compare == nullptr) ||
+      (request.fetches() && result == nullptr) || !is_single(message.rma_iov, message.rma_iov_count) ||
+      message.rma_iov->count == 0) {
+    return false;
+  }
+  if (inputs == 2) {
+    copy_short(engine.scratch.data(), operands, element);
+    copy_short(engine.scratch.data() + element, compare, element);
+    operands = engine.scratch.data();
+  }
+  return request_at_once(engine, request.order(), wire::Kind::atomic,
+                         wire::Lead::atomic_flags(message.datatype, message.op, request.fetches()),
+                         {message.rma_iov->addr, element, message.rma_iov->key}, {operands, inputs * element},
+                         result);
+}
+
 ssize_t perform(fid_ep* ep, const fi_msg_atomic* given, Flags given_flags, const Call& call) noexcept {
-  return on_engine(ep, [&](Engine& engine) {
-    const fi_msg_atomic& message = required(given, "msg");
-    const unsigned datatype = number_in(message.datatype);
-    const unsigned op = number_in(message.op);
-    if (!atomic_valid(datatype, op, call.kind))
-      refuse(FI_EOPNOTSUPP, "this call has no operation {} on datatype {}", op, datatype);
-    const bool fetches = call.kind != AtomicCall::base;
-    const Flags flags =
-        remote_flags(engine, given_flags, call.inject) | FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
-
-    const std::size_t element = atomic_element_size(datatype);
-    const std::size_t inputs = atomic_inputs(op);
-    AtomicBuffers buffers;
-    if (inputs != 0) append_elements(buffers.operand, {message.msg_iov, message.iov_count}, element);
-    append_elements(buffers.compare, call.compare, element);
-    append_elements(buffers.result, call.result, element);
-    const std::size_t size = inputs != 0 ? buffers.operand.size() : buffers.result.size();
-    if ((inputs == 2 && buffers.compare.size() != size) || (fetches && buffers.result.size() < size)) {
-      refuse(FI_EINVAL, "the compare and result vectors must hold the operation's {} elements",
-             size / element);
-    }
-    require_injectable(flags, buffers.operand.size());
-
-    const RemotePieces remote = checked_remote(
-        message.rma_iov, message.rma_iov_count, size,
-        [&](const fi_rma_ioc& piece) { return std::min(piece.count, limits::kAtomicBytes) * element; });
-    return start_atomic(engine, {message.addr, message.context, flags, message.data}, message.datatype,
-                        message.op, size, buffers, remote);
-  });
+  return on_engine(
+      ep, [&](Engine & engine) __attribute__((always_inline)) {
+        const fi_msg_atomic& message = required(given, "msg");
+        const unsigned datatype = number_in(message.datatype);
+        const unsigned op = number_in(message.op);
+        if (!atomic_valid(datatype, op, call.kind))
+          refuse(FI_EOPNOTSUPP, "this call has no operation {} on datatype {}", op, datatype);
+        const Flags flags = remote_flags(engine, given_flags, call.inject) | FI_ATOMIC |
+                            (call.kind != AtomicCall::base ? FI_READ : FI_WRITE);
+        const Request request{message, call, flags, atomic_element_size(datatype), atomic_inputs(op)};
+        return perform_at_once(engine, request) ? 0 : perform_on_pieces(engine, request);
+      });
 }
 
 /// The arguments that the calls without a message struct end with.

@@ -10,6 +10,7 @@ using Flags = std::uint64_t;
 using Tag = std::uint64_t;
 
 [[gnu::noinline]] ssize_t send_later(Engine& engine, const Order& order, Bytes payload, Tag tag) {
+  if (send_for_acknowledgement(engine, order, payload, tag)) return 0;
   return send_message(engine, order, Pieces(payload.data(), payload.size()), tag);
 }
 
@@ -86,6 +87,9 @@ ssize_t receive_vector(fid_ep* ep, const fi_msg_tagged& message, Flags given, Fl
     if ((flags & FI_CLAIM) != 0) return receive_claimed(engine, message.context, flags, buffer);
     if ((flags & FI_MULTI_RECV) != 0 && message.iov_count != 1)
       refuse(FI_EINVAL, "a multi-receive buffer is one piece");
+    if (message.iov_count == 1 && post_at_once(engine, message.addr, message.tag, message.ignore,
+                                               message.context, flags, buffer.start(), buffer.size()))
+      return ssize_t{0};
     return post_receive(engine, message.addr, message.tag, message.ignore, message.context, flags, buffer);
   });
 }

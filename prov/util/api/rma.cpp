@@ -1,11 +1,32 @@
 // fi_rma(3).
 #include "api/remote.hpp"
+#include "proto/short_request.hpp"
 
 namespace weft::api {
 namespace {
 
 using Flags = std::uint64_t;
 using Word = std::uint64_t;
+
+[[gnu::noinline]] ssize_t transfer_pieces(Engine& engine, const fi_msg_rma& message, Flags flags) {
+  const Pieces local = checked_pieces(message.msg_iov, message.iov_count);
+  require_injectable(flags, local.size());
+  const RemotePieces remote = checked_remote(message.rma_iov, message.rma_iov_count, local.size(),
+                                             [](const fi_rma_iov& piece) { return piece.len; });
+  return start_rma(engine, {message.addr, message.context, flags, message.data}, local, remote);
+}
+
+[[gnu::always_inline]] inline bool transfer_at_once(Engine& engine, const fi_msg_rma& message, Flags flags) {
+  if (!is_single(message.msg_iov, message.iov_count) || !is_single(message.rma_iov, message.rma_iov_count))
+    return false;
+  const auto [start, size] = *message.msg_iov;
+  const fi_rma_iov& remote = *message.rma_iov;
+  if (start == nullptr || size > std::min(remote.len, limits::kInjectSize)) return false;
+  const bool reads = (flags & FI_READ) != 0;
+  return request_at_once(engine, {message.addr, message.context, flags, message.data},
+                         reads ? wire::Kind::read : wire::Kind::write, 0, {remote.addr, size, remote.key},
+                         Bytes(static_cast<std::byte*>(start), reads ? 0 : size), reads ? start : nullptr);
+}
 
 /// `direction` is FI_READ or FI_WRITE.
 [[gnu::always_inline]] inline ssize_t transfer(fid_ep* ep, const fi_msg_rma* given, Flags given_flags,
@@ -15,11 +36,7 @@ using Word = std::uint64_t;
         const fi_msg_rma& message = required(given, "msg");
         Flags flags = remote_flags(engine, given_flags, inject_call) | FI_RMA | direction;
         if (direction == FI_READ) flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);  // they apply to writes only
-        const Pieces local = checked_pieces(message.msg_iov, message.iov_count);
-        require_injectable(flags, local.size());
-        const RemotePieces remote = checked_remote(message.rma_iov, message.rma_iov_count, local.size(),
-                                                   [](const fi_rma_iov& piece) { return piece.len; });
-        return start_rma(engine, {message.addr, message.context, flags, message.data}, local, remote);
+        return transfer_at_once(engine, message, flags) ? 0 : transfer_pieces(engine, message, flags);
       });
 }
 

@@ -11,6 +11,9 @@ namespace weft {
 /// a burst still goes back to it. Not thread-safe.
 class BlockCache {
  public:
+  /// Larger blocks always come from the allocator.
+  static constexpr std::size_t kLargest = 1280;
+
   BlockCache() = default;
   BlockCache(const BlockCache&) = delete;
   ~BlockCache() {
@@ -45,7 +48,7 @@ class BlockCache {
 
  private:
   static constexpr std::size_t kStep = 8;
-  static constexpr std::size_t kLargest = 1024;
+
 #ifdef WEFT_SANITIZED
   static constexpr std::size_t kKept = 0;  // reuse would hide a use after free
 #else

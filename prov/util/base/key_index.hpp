@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
+#include "base/flat_table.hpp"
 #include "base/hash.hpp"
 
 namespace weft {
@@ -41,20 +41,27 @@ struct Key {
 /// key with many nodes slows no other.
 class KeyIndex {
  public:
-  [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
-  [[nodiscard]] Chain* oldest(Key key) const noexcept { return slots_[position(key)].oldest; }
+  [[nodiscard]] bool empty() const noexcept { return table_.empty(); }
+  [[nodiscard]] Chain* oldest(Key key) const noexcept { return table_.slot_for(key).oldest; }
 
   /// Makes the next append() unable to fail.
-  void reserve_one() {
-    if (kSlotsPerKey * (keys_ + 1) > slots_.size()) grow();
+  void reserve_one() { table_.reserve_one(); }
+  void append(Key key, Chain& node) noexcept {
+    Slot& slot = table_.slot_for(key);
+    if (slot.used()) return node.link_before(*slot.oldest);
+    node.make_alone();
+    table_.fill(slot, {key, &node});
   }
-  void append(Key key, Chain& node) noexcept;
-  void erase(Key key, Chain& node) noexcept;
-  void clear() noexcept;
+  void erase(Key key, Chain& node) noexcept {
+    Slot& slot = table_.slot_for(key);
+    if (node.alone()) return table_.erase(slot);
+    if (slot.oldest == &node) slot.oldest = node.next;
+    node.unlink();
+  }
 
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (const Slot& slot : slots_) {
+    for (const Slot& slot : table_.slots()) {
       if (slot.oldest == nullptr) continue;
       Chain* node = slot.oldest;
       do {
@@ -66,27 +73,17 @@ class KeyIndex {
   }
 
  private:
-  /// Sparse, because the usual look-up is a miss, which ends at the first free slot.
-  static constexpr std::size_t kSlotsPerKey = 3;
-  static constexpr std::size_t kFirstSlots = 64;
-
   struct Slot {
+    /// Sparse, because the usual look-up is a miss, which ends at the first free slot.
+    static constexpr std::size_t kSlotsPerKey = 3;
+    static std::size_t hash(Key key) noexcept { return mix(key.tag, key.source); }
+    [[nodiscard]] bool used() const noexcept { return oldest != nullptr; }
+
     Key key;
     Chain* oldest = nullptr;
   };
 
-  [[nodiscard]] std::size_t home(Key key) const noexcept { return mix(key.tag, key.source) & mask_; }
-  /// Where `key` is, or the free slot where it belongs.
-  [[nodiscard]] std::size_t position(Key key) const noexcept {
-    std::size_t at = home(key);
-    while (slots_[at].oldest != nullptr && slots_[at].key != key) at = (at + 1) & mask_;
-    return at;
-  }
-  void grow();
-
-  std::vector<Slot> slots_{kFirstSlots};
-  std::size_t mask_ = kFirstSlots - 1;
-  std::size_t keys_ = 0;
+  FlatTable<Slot> table_;
 };
 
 }  // namespace weft

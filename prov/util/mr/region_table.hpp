@@ -28,7 +28,7 @@ struct Region {
   Counter* counter = nullptr;
   /// Tells it from an earlier region with the same key.
   std::uint64_t serial = 0;
-  /// Last, so that an access touches few cache lines.
+
   Pieces memory;
 };
 

@@ -25,7 +25,7 @@ bool touch(std::uintptr_t word, bool writing) {
 
 }  // namespace
 
-bool RegionView::probe(std::size_t offset, std::size_t size, bool writing) const noexcept {
+bool RegionCopy::probe(std::size_t offset, std::size_t size, bool writing) const noexcept {
   const auto page = static_cast<std::uintptr_t>(getpagesize());
   bool reachable = true;
   region.memory.for_each_run(offset, size, [&](std::span<std::byte> run) {
@@ -38,7 +38,7 @@ bool RegionView::probe(std::size_t offset, std::size_t size, bool writing) const
   return reachable;
 }
 
-void RegionView::start_watching() noexcept {
+void RegionCopy::start_watching() noexcept {
   try {
     region.memory.for_each_run(0, region.memory.size(), [&](std::span<std::byte> run) {
       const MemoryRange range{reinterpret_cast<std::uintptr_t>(run.data()), run.size()};
@@ -50,51 +50,64 @@ void RegionView::start_watching() noexcept {
   if (std::find(watches_.begin(), watches_.end(), nullptr) != watches_.end()) watches_.clear();
 }
 
-bool RegionView::vouched_for() noexcept {
+bool RegionCopy::vouched_for() noexcept {
   if (watches_.empty()) {
     if (probes_until_watching_-- != 0) return false;
     probes_until_watching_ = kProbesBetweenWatches;
     start_watching();
   }
-  const std::uint64_t epoch = process_epoch();
+
   if (!std::all_of(watches_.begin(), watches_.end(), [](const auto& watch) { return watch->intact(); })) {
     watches_.clear();
   }
-  if (!watches_.empty()) vouched_at_ = epoch;
+
   return !watches_.empty();
 }
+
+RegionView::RegionView(const Region& region)
+    : key(region.key),
+      base(region.base),
+      serial(region.serial),
+      copy(std::make_unique<RegionCopy>(region)),
+      access(region.access),
+      allocated_(region.allocated),
+      one_piece_(region.memory.begins_with_run(region.memory.size())),
+      counted_(region.counter != nullptr),
+      start_(region.memory.start()),
+      size_(region.memory.size()) {}
 
 RegionView* RegionViews::copy_from_table(std::uint64_t key) {
   const std::optional<Region> region = table.find(key);
   if (!region) return nullptr;
   views_.reserve_one();
-  auto* const view = new RegionView(*region);
-  views_.append({key}, *view);
-  return view;
+  RegionView& view = views_.slot_for(key);
+  views_.fill(view, RegionView(*region));
+  return &view;
 }
 
 bool RegionViews::forget(std::uint64_t key) noexcept {
-  const std::unique_ptr<RegionView> view(known(key));
-  if (!view) return false;
-  with_watched_key_.erase(view.get());
-  views_.erase({key}, *view);
-  return view->asked_for_key;
+  RegionView& view = views_.slot_for(key);
+  if (!view.used()) return false;
+  const bool asked_for_key = view.copy->asked_for_key;
+  with_watched_key_.erase(view.copy.get());
+  views_.erase(view);
+  return asked_for_key;
 }
 
 void RegionViews::clear() noexcept {
   with_watched_key_.clear();
-  views_.for_each([](Chain& view) { delete static_cast<RegionView*>(&view); });
+
   views_.clear();
 }
 
-const NativeKey* RegionViews::native_key(RegionView& view, RegistrationCache& cache) {
-  if (!view.native_key && view.region.counter == nullptr) {
-    std::unique_ptr<NativeKey> key = NativeKey::make(table, view.region, cache);
-    if (key && !view.region.allocated) with_watched_key_.insert(&view);
-    view.native_key = std::move(key);
-    view.native_cache = &cache;
+const NativeKey* RegionViews::native_key(RegionCopy& copy, RegistrationCache& cache) {
+  if (!copy.native_key && copy.region.counter == nullptr) {
+    std::unique_ptr<NativeKey> key = NativeKey::make(table, copy.region, cache);
+    if (key && !copy.region.allocated) with_watched_key_.insert(&copy);
+    copy.native_key = std::move(key);
+    copy.native_cache = &cache;
   }
-  return view.native_cache == &cache ? view.native_key.get() : nullptr;
+  return copy.native_cache == &cache ? copy.native_key.get() : nullptr;
 }
 
 }  // namespace weft

@@ -109,7 +109,8 @@ void on_announce(Connection& connection, const wire::Announce& announce) {
   std::memcpy(stored.held().data(), &announce.first, stored.held_size());
 }
 
-void on_withdraw(Connection& connection, wire::Lead lead) {
+void on_withdraw(Connection& connection, wire::Plain head) {
+  const wire::Lead lead = head.lead;
   const bool for_good = lead.has(wire::kFinal);
   if (Stored* const stored = find_stored(connection, lead.task())) {
     if (stored->claimed && !for_good) return;

@@ -54,11 +54,12 @@ template <std::uint64_t kKind, bool kPastFiled = false>
   constexpr std::size_t kShort = 64;
   static_assert(byte_cost(kShort) == 0);
   const std::size_t size = frame.size() - sizeof(wire::Message);
-  const Account& account = connection.account;
-  if (size > kShort || !connection.takes_at_once || account.granted.messages <= account.low.messages)
-    return false;
+  if (size > kShort) return false;
   const auto lead = wire::field<wire::Lead>(frame, offsetof(wire::Message, lead));
-  if (!lead.is_plain_message(kKind)) return false;
+  const Account& account = connection.account;
+  if (!lead.is_plain_message(kKind) || !connection.takes_at_once ||
+      account.granted.messages <= account.low.messages)
+    return false;
 
   Engine& engine = connection.engine;
   const auto tag = wire::field<std::uint64_t>(frame, offsetof(wire::Message, tag));
@@ -81,6 +82,6 @@ void on_message(Connection& connection, const wire::Frame<wire::Message>& frame)
 void on_message_start(Connection& connection, const wire::Frame<wire::MessageStart>& frame);
 void on_message_more(Connection& connection, Bytes body);
 void on_announce(Connection& connection, const wire::Announce& announce);
-void on_withdraw(Connection& connection, wire::Lead lead);
+void on_withdraw(Connection& connection, wire::Plain head);
 
 }  // namespace weft

@@ -5,12 +5,12 @@
 namespace weft {
 namespace {
 
-class Atomic final : public RemoteOperation {
+class Atomic final : public PiecewiseOperation {
  public:
   Atomic(Connection& owner, const Order& given, fi_datatype datatype, fi_op op, std::size_t size,
          const AtomicBuffers& buffers, const RemotePieces& remote) noexcept
-      : RemoteOperation(owner, given, remote, size, (given.flags & FI_READ) != 0 ? &old_values_ : nullptr),
-        flags_(wire::Lead::atomic_flags(datatype, op) | ((given.flags & FI_READ) != 0 ? wire::kFetch : 0)),
+      : PiecewiseOperation(owner, given, remote, size, (given.flags & FI_READ) != 0 ? &old_values_ : nullptr),
+        flags_(wire::Lead::atomic_flags(datatype, op, (given.flags & FI_READ) != 0)),
         element_size_(atomic_element_size(datatype)),
         op_(op),
         operand_(buffers.operand),

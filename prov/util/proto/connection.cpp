@@ -143,12 +143,7 @@ bool Connection::flush() noexcept {
   }
 }
 
-Task* Connection::task(wire::TaskId id, Task::Role role) const {
-  Task* const found = engine.tasks.find(id);
-  wire::require(found == nullptr || (&found->connection == this && found->role == role),
-                "a frame names a transfer that is not the peer's");
-  return found;
-}
+Task* Connection::find_task(wire::TaskId id) const noexcept { return engine.tasks.find(id); }
 
 KeyExchange& Connection::keys() {
   if (!key_exchange) key_exchange = std::make_unique<KeyExchange>();

@@ -62,7 +62,15 @@ struct Connection : Hook<Open>, Hook<Busy> {
   /// The task that a frame names, or null if it has gone.
   template <typename Type>
   [[nodiscard]] Type* task(wire::TaskId id) const {
-    return static_cast<Type*>(task(id, Type::kRole));
+    Task* const found = find_task(id);
+    return found != nullptr ? &own<Type>(*found) : nullptr;
+  }
+  /// A task that a frame names, which must be of this connection and type.
+  template <typename Type>
+  [[nodiscard]] Type& own(Task& task) const {
+    wire::require(&task.connection == this && task.role == Type::kRole,
+                  "a frame names a transfer that is not the peer's");
+    return static_cast<Type&>(task);
   }
   KeyExchange& keys();
 
@@ -119,7 +127,7 @@ struct Connection : Hook<Open>, Hook<Busy> {
  private:
   void queue_reply(Head head, Bytes body) noexcept;
   void grant_credit() noexcept;
-  [[nodiscard]] Task* task(wire::TaskId id, Task::Role role) const;
+  [[nodiscard]] Task* find_task(wire::TaskId id) const noexcept;
 };
 
 /// A task that exists because the peer asked for something. A peer that keeps asking and never takes its

@@ -137,18 +137,43 @@ struct Engine {
   std::unique_ptr<Control::Timer> timer_;
 };
 
+/// The memory for a task, so that starting it cannot fail.
+template <typename Type>
+class TaskRoom {
+  static_assert(sizeof(Type) <= BlockCache::kLargest);
+
+ public:
+  explicit TaskRoom(Engine& engine) : blocks_(engine.blocks), block_(blocks_.allocate(sizeof(Type))) {}
+  TaskRoom(const TaskRoom&) = delete;
+  ~TaskRoom() {
+    if (block_ != nullptr) blocks_.release(block_, sizeof(Type));
+  }
+
+  /// Once. Throws only what the task's constructor does.
+  template <typename... Args>
+  Type& start(Connection& connection, Args&&... args) {
+    Type& task = *new (block_) Type(connection, std::forward<Args>(args)...);
+    task.footprint = sizeof(Type);
+    block_ = nullptr;
+    return task;
+  }
+
+ private:
+  BlockCache& blocks_;
+  void* block_;
+};
+
+/// The connection to `destination` if an Operation can begin on it now, or else null.
+inline Connection* clear_connection(Engine& engine, fi_addr_t destination) noexcept {
+  const Peer* const peer = engine.peers.cached(destination);
+  return peer != nullptr && engine.backlog < limits::kTransmitDepth && engine.transmits.has_room()
+             ? peer->clear
+             : nullptr;
+}
+
 template <typename Type, typename... Args>
 Type& start_task(Connection& connection, Args&&... args) {
-  BlockCache& blocks = connection.engine.blocks;
-  void* const block = blocks.allocate(sizeof(Type));
-  try {
-    Type& task = *new (block) Type(connection, std::forward<Args>(args)...);
-    task.footprint = sizeof(Type);
-    return task;
-  } catch (...) {
-    blocks.release(block, sizeof(Type));
-    throw;
-  }
+  return TaskRoom<Type>(connection.engine).start(connection, std::forward<Args>(args)...);
 }
 
 /// How much of `total` bytes one frame should carry. The receiver lags by one frame, but each has its cost.

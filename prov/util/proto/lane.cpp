@@ -14,12 +14,11 @@ namespace {
 Connection* connection_of(const Channel& channel) { return static_cast<Connection*>(channel.owner); }
 
 void on_chunk(Connection& connection, const wire::Frame<wire::Chunk>& frame) {
-  const wire::TaskId id = frame.head.lead.task();
-  const Task* const task = connection.engine.tasks.find(id);
+  Task* const task = connection.engine.tasks.find(frame.head.lead.task());
   if (task == nullptr) return;
   if (task->role == Task::Role::inflow)
-    return connection.task<Inflow>(id)->on_chunk(frame.head.offset, frame.body);
-  connection.task<RemoteOperation>(id)->on_chunk(frame.head.offset, frame.body);
+    return connection.own<Inflow>(*task).on_chunk(frame.head.offset, frame.body);
+  connection.own<RemoteOperation>(*task).on_chunk(frame.head.offset, frame.body);
 }
 
 void on_credit(Connection& connection, const wire::Credit& grant) {
@@ -32,77 +31,75 @@ void on_credit(Connection& connection, const wire::Credit& grant) {
   connection.credit.bytes += static_cast<std::int64_t>(grant.bytes);
 }
 
-void on_goodbye(Connection& connection) {
+void on_more(Connection& connection, const wire::Frame<wire::Plain>& frame) {
+  on_message_more(connection, frame.body);
+}
+
+void on_revoke_key(Connection& connection, const wire::RevokeKey& revoked) {
+  forget_native_key(connection, revoked.key);
+}
+
+void on_goodbye(Connection& connection, wire::Plain /*head*/) {
   connection.peer.left = true;
   connection.abandon(FI_ESHUTDOWN, "the peer closed its endpoint");
 }
 
 /// A network can lose the news that we gave a connection up, and then the peer takes it for a mere break.
-void on_resume(Connection& connection) {
+void on_resume(Connection& connection, wire::Plain /*head*/) {
   if (connection.peer.dropped_frames || connection.engine.dropped_frames) {
     connection.abandon(FI_ECONNABORTED, "the peer goes on after messages that may have been dropped here");
   }
 }
 
-void dispatch(Connection& connection, wire::Lead lead, Bytes bytes) {
-  using wire::Frame;
-  using wire::Kind;
-  ++connection.engine.other_frames;
-  switch (lead.kind()) {
-    case Kind::message_start:
-      return on_message_start(connection, Frame<wire::MessageStart>(bytes));
-    case Kind::message_more:
-      return on_message_more(connection, Frame<wire::Plain>(bytes).body);
-    case Kind::announce:
-      return on_announce(connection, Frame<wire::Announce>(bytes).head);
-    case Kind::pull:
-      return on_pull(connection, Frame<wire::Pull>(bytes).head);
-    case Kind::chunk:
-      return on_chunk(connection, Frame<wire::Chunk>(bytes));
-    case Kind::offer:
-      return on_offer(connection, Frame<wire::Offer>(bytes).head);
-    case Kind::withdraw:
-      return on_withdraw(connection, lead);
-    case Kind::withdrawn:
-      return on_withdrawn(connection, lead);
-    case Kind::write:
-      return on_write(connection, Frame<wire::Request>(bytes));
-    case Kind::read:
-      return on_read(connection, Frame<wire::Request>(bytes).head);
-    case Kind::atomic:
-      return on_atomic(connection, Frame<wire::Request>(bytes));
-    case Kind::refusal:
-      return on_refusal(connection, Frame<wire::Refusal>(bytes).head);
-    case Kind::native_key:
-      return on_native_key(connection, Frame<wire::NativeKey>(bytes).head);
-    case Kind::revoke_key:
-      return forget_native_key(connection, Frame<wire::RevokeKey>(bytes).head.key);
-    case Kind::acknowledge:
-      return on_acknowledge(connection, Frame<wire::Acknowledge>(bytes).head.count);
-    case Kind::credit:
-      return on_credit(connection, Frame<wire::Credit>(bytes).head);
+using Handler = void (*)(Connection&, Bytes);
 
-    case Kind::goodbye:
-      return on_goodbye(connection);
-    case Kind::resume:
-      return on_resume(connection);
-    default:
-      wire::reject("a frame is of an unknown kind");
+/// A function for each kind, so that none pays for the registers of another.
+template <typename Header, auto kTake>
+void handle(Connection& connection, Bytes bytes) {
+  const wire::Frame<Header> frame(bytes);
+  if constexpr (!std::is_same_v<Header, wire::Message>) ++connection.engine.other_frames;
+  if constexpr (std::is_invocable_v<decltype(kTake), Connection&, const Header&>) {
+    kTake(connection, frame.head);
+  } else {
+    kTake(connection, frame);
   }
 }
+
+constexpr auto kHandlers = [] {
+  using wire::Kind;
+  std::array<Handler, wire::Lead::kKinds> handlers{};
+  handlers.fill([](Connection&, Bytes) { wire::reject("a frame is of an unknown kind"); });
+  const auto at = [&](Kind kind) -> Handler& { return handlers[static_cast<std::size_t>(kind)]; };
+  at(Kind::message) = handle<wire::Message, on_message>;
+  at(Kind::message_start) = handle<wire::MessageStart, on_message_start>;
+  at(Kind::message_more) = handle<wire::Plain, on_more>;
+  at(Kind::announce) = handle<wire::Announce, on_announce>;
+  at(Kind::pull) = handle<wire::Pull, on_pull>;
+  at(Kind::chunk) = handle<wire::Chunk, on_chunk>;
+  at(Kind::offer) = handle<wire::Offer, on_offer>;
+  at(Kind::withdraw) = handle<wire::Plain, on_withdraw>;
+  at(Kind::withdrawn) = handle<wire::Plain, on_withdrawn>;
+  at(Kind::write) = handle<wire::Request, on_write>;
+  at(Kind::read) = handle<wire::Request, on_read>;
+  at(Kind::atomic) = handle<wire::Request, on_atomic>;
+  at(Kind::refusal) = handle<wire::Refusal, on_refusal>;
+  at(Kind::native_key) = handle<wire::NativeKey, on_native_key>;
+  at(Kind::revoke_key) = handle<wire::RevokeKey, on_revoke_key>;
+  at(Kind::acknowledge) = handle<wire::Acknowledge, on_acknowledge>;
+  at(Kind::credit) = handle<wire::Credit, on_credit>;
+  at(Kind::goodbye) = handle<wire::Plain, on_goodbye>;
+  at(Kind::resume) = handle<wire::Plain, on_resume>;
+  return handlers;
+}();
 
 [[gnu::noinline]] void take_frame(Connection& connection, Bytes frame) noexcept {
   try {
     const wire::Lead lead = wire::Frame<wire::Plain>(frame).head.lead;
     if (!connection.takes_frames) [[unlikely]] {
-      if (lead.kind() == wire::Kind::goodbye) on_goodbye(connection);
+      if (lead.kind() == wire::Kind::goodbye) on_goodbye(connection, {lead});
       return;
     }
-    if (lead.kind() == wire::Kind::message) [[likely]] {
-      on_message(connection, wire::Frame<wire::Message>(frame));
-    } else {
-      dispatch(connection, lead, frame);
-    }
+    kHandlers[static_cast<std::size_t>(lead.kind())](connection, frame);
     if (lead.has(wire::kWantsAck)) {
       ++connection.acks_owed;
       connection.schedule();

@@ -35,12 +35,8 @@ Counter* counter_for(const Engine& engine, std::uint64_t flags) noexcept {
 }
 
 Admission admit(Engine& engine, const Order& order) {
-  const Peer* const known = engine.peers.cached(order.destination);
-  if (known != nullptr && known->clear != nullptr && engine.backlog < limits::kTransmitDepth &&
-      engine.transmits.has_room()) [[likely]] {
-    return {known->clear, 0};
-  }
-  return admit_with_care(engine, order);
+  Connection* const connection = clear_connection(engine, order.destination);
+  return connection != nullptr ? Admission{connection, 0} : admit_with_care(engine, order);
 }
 
 Operation::Operation(Connection& owner, Role kind, const Order& given) noexcept
@@ -151,7 +147,8 @@ void Operation::expire() noexcept {
   finish();
 }
 
-void on_acknowledge(Connection& connection, std::uint64_t count) {
+void on_acknowledge(Connection& connection, const wire::Acknowledge& acknowledge) {
+  const std::uint64_t count = acknowledge.count;
   wire::require(count <= connection.acks_requested, "it acknowledges frames that were never sent");
   while (!connection.unacknowledged.empty() && connection.unacknowledged.front().ack_number <= count) {
     Operation& operation = connection.unacknowledged.front();

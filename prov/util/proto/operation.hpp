@@ -89,7 +89,7 @@ struct Admission {
 };
 Admission admit(Engine& engine, const Order& order);
 
-void on_acknowledge(Connection& connection, std::uint64_t count);
+void on_acknowledge(Connection& connection, const wire::Acknowledge& acknowledge);
 /// Returns false if no operation has this context.
 bool cancel_operation(Engine& engine, void* context) noexcept;
 void expire_cancelled(Engine& engine) noexcept;

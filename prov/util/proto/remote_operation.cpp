@@ -4,12 +4,18 @@
 
 namespace weft {
 
-RemoteOperation::RemoteOperation(Connection& owner, const Order& given, const RemotePieces& remote,
-                                 std::size_t size, const Pieces* result) noexcept
-    : Operation(owner, kRole, given), remote_(remote), size_(size), result_(result) {}
+void RemoteOperation::requested(std::size_t size, bool last) noexcept {
+  begin();
+  offset_ += size;
+  if (answered_by_bytes()) {
+    missing_ += size;
+  } else if (last) {
+    await_ack();
+  }
+}
 
-void RemoteOperation::copy_if_injected(Pieces& buffer,
-                                       std::span<std::byte, limits::kInjectSize> room) const noexcept {
+void PiecewiseOperation::copy_if_injected(Pieces& buffer,
+                                          std::span<std::byte, limits::kInjectSize> room) const noexcept {
   if ((order.flags & FI_INJECT) == 0) return;
   buffer.read(0, room.first(buffer.size()));
   buffer = Pieces(room.data(), buffer.size());

@@ -6,10 +6,11 @@
 namespace weft {
 namespace {
 
-class Rma final : public RemoteOperation {
+class Rma final : public PiecewiseOperation {
  public:
   Rma(Connection& owner, const Order& given, const Pieces& local, const RemotePieces& remote) noexcept
-      : RemoteOperation(owner, given, remote, local.size(), (given.flags & FI_READ) != 0 ? &local_ : nullptr),
+      : PiecewiseOperation(owner, given, remote, local.size(),
+                           (given.flags & FI_READ) != 0 ? &local_ : nullptr),
         local_(local) {
     if (!reads()) copy_if_injected(local_, copy_);
   }

@@ -34,7 +34,7 @@ class Send final : public Operation {
 
  private:
   [[nodiscard]] std::uint64_t ack_flag() const noexcept {
-    return (order.flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0 ? wire::kWantsAck : 0;
+    return (order.flags & kAcknowledged) != 0 ? wire::kWantsAck : 0;
   }
 
   [[nodiscard]] wire::Message message(wire::Kind kind, std::uint64_t flags,
@@ -134,6 +134,21 @@ class Send final : public Operation {
   Pieces payload_;
 };
 
+/// All of it has gone.
+class SentMessage final : public Operation {
+ public:
+  SentMessage(Connection& owner, const Order& given) noexcept : Operation(owner, Role::send, given) {
+    begin();
+    leave_backlog();
+    await_ack();
+  }
+
+ private:
+  bool advance() override { return true; }
+  [[nodiscard]] bool done() const noexcept override { return true; }
+  [[nodiscard]] bool exposes_memory() const noexcept override { return false; }
+};
+
 /// Credit comes back only when we poll, which a caller that only sends never does.
 bool lacks_credit(const Peer* peer, std::size_t size) {
   if (peer == nullptr || peer->outgoing == nullptr) return false;
@@ -144,12 +159,28 @@ bool lacks_credit(const Peer* peer, std::size_t size) {
 
 }  // namespace
 
+[[gnu::flatten]] bool send_for_acknowledgement(Engine& engine, const Order& order, Bytes payload,
+                                               std::uint64_t tag) {
+  if ((order.flags & kAcknowledged) == 0 || (order.flags & (FI_MATCH_COMPLETE | FI_FENCE)) != 0) return false;
+  Connection* const connection = clear_connection(engine, order.destination);
+  if (connection == nullptr) return false;
+  TaskRoom<SentMessage> room(engine);
+  if (!send_whole(*connection, payload, tag, order.data,
+                  (order.flags & wire::kMessageFlags) | wire::kWantsAck))
+    return false;
+  room.start(*connection, order);
+  return true;
+}
+
 ssize_t send_message(Engine& engine, const Order& order, const Pieces& payload, std::uint64_t tag) {
   const std::size_t size = payload.size();
   if (lacks_credit(engine.peers.cached(order.destination), size)) engine.progress();
-  if (size <= Engine::kScratchSize && send_at_once(engine, order.destination, engine.gather(payload, 0, size),
-                                                   tag, order.data, order.context, order.flags)) {
-    return 0;
+  if (size <= Engine::kScratchSize) {
+    const Bytes whole = engine.gather(payload, 0, size);
+    if (send_at_once(engine, order.destination, whole, tag, order.data, order.context, order.flags) ||
+        send_for_acknowledgement(engine, order, whole, tag)) {
+      return 0;
+    }
   }
   const Admission admission = admit(engine, order);
   if (admission.connection == nullptr) return admission.result;
@@ -160,8 +191,8 @@ void on_pull(Connection& connection, const wire::Pull& pull) {
   if (Send* const send = connection.task<Send>(pull.lead.task())) send->on_pull(pull);
 }
 
-void on_withdrawn(Connection& connection, wire::Lead lead) {
-  if (Send* const send = connection.task<Send>(lead.task())) send->on_withdrawn();
+void on_withdrawn(Connection& connection, wire::Plain head) {
+  if (Send* const send = connection.task<Send>(head.lead.task())) send->on_withdrawn();
 }
 
 }  // namespace weft

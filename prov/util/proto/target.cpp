@@ -20,16 +20,16 @@ void refuse_request(Connection& connection, const wire::Request& request, int er
   send_refusal(connection, request, error, unanswered);
 }
 
-[[gnu::noinline]] void tell_native_key(Connection& connection, RegionView& view) {
+[[gnu::noinline]] void tell_native_key(Connection& connection, RegionCopy& copy) {
   Engine& engine = connection.engine;
   wire::require(connection.lane.traits.level == Level::one_sided,
                 "it asks for a native key on a link without any");
-  const Region& region = view.region;
-  view.asked_for_key = true;
+  const Region& region = copy.region;
+  copy.asked_for_key = true;
   connection.keys().told.insert(region.key);
   // An adapter counts nothing for us.
   if (engine.counters.remote_read != nullptr || engine.counters.remote_write != nullptr) return;
-  if (const NativeKey* const key = engine.regions.native_key(view, *connection.lane.cache)) {
+  if (const NativeKey* const key = engine.regions.native_key(copy, *connection.lane.cache)) {
     const std::uint64_t rights = (region.access.remote_read ? wire::kReadable : 0) |
                                  (region.access.remote_write ? wire::kWritable : 0);
     connection.reply(wire::NativeKey{
@@ -45,7 +45,7 @@ RegionView* authorise(Connection& connection, const wire::Request& request, Acce
     refuse_request(connection, request, FI_EACCES, unanswered);
     return nullptr;
   }
-  if (request.lead.has(wire::kWantsKey)) tell_native_key(connection, *view);
+  if (request.lead.has(wire::kWantsKey)) tell_native_key(connection, *view->copy);
   return view;
 }
 
@@ -62,8 +62,8 @@ bool follows_refusal(Connection& connection, const wire::Request& request, std::
 void report(Connection& connection, const wire::Request& request, std::size_t size, std::uint64_t flags,
             const RegionView* modified) noexcept {
   Engine& engine = connection.engine;
-  if (modified != nullptr && modified->region.counter != nullptr && size == request.remaining) {
-    modified->region.counter->count(false);
+  if (modified != nullptr && modified->counter() != nullptr && size == request.remaining) {
+    modified->counter()->count(false);
   }
   if (!request.lead.has(wire::kLast)) return;
   const bool with_data = request.lead.has(FI_REMOTE_CQ_DATA);
@@ -78,21 +78,19 @@ void report(Connection& connection, const wire::Request& request, std::size_t si
 
 /// A read that is being answered.
 struct Reading {
-  /// Returns false if the link is full.
-  bool send(Connection& connection) {
+  /// Returns false if the link is full. `view` is what has the key now.
+  bool send(Connection& connection, RegionView* view) {
     Engine& engine = connection.engine;
-    // The region may have been closed, or its key reused, since the last call.
-    RegionView* const view = engine.regions.find(request.key);
     while (sent != request.remaining) {
-      const bool gone = view == nullptr || view->region.serial != serial;
-      const std::size_t offset = gone ? 0 : request.address - view->region.base + sent;
+      const bool gone = view == nullptr || view->serial != serial;
+      const std::size_t offset = gone ? 0 : request.address - view->base + sent;
       const std::size_t size =
           std::min(request.remaining - sent, fragment_size(connection, request.remaining));
       if (gone || !view->backed(offset, size, false)) {
         send_refusal(connection, request, gone ? FI_EACCES : FI_EFAULT, request.remaining - sent);
         return true;
       }
-      const Bytes body = engine.gather(view->region.memory, offset, size);
+      const Bytes body = engine.gather(view->memory(), offset, size);
       if (!connection.send(wire::Chunk{{wire::Kind::chunk, 0, request.lead.task()}, request.offset + sent},
                            body))
         return false;
@@ -112,7 +110,8 @@ class ReadAnswer final : public Answer {
   ReadAnswer(Connection& owner, const Reading& reading) : Answer(owner), reading_(reading) {}
 
   bool push() override {
-    if (!reading_.send(connection)) return false;
+    // The region may have been closed, or its key reused, since the last call.
+    if (!reading_.send(connection, connection.engine.regions.find(reading_.request.key))) return false;
     retire();
     return true;
   }
@@ -157,26 +156,28 @@ void tell_revoked(Engine& engine, std::uint64_t key) noexcept {
   wire::require(frame.body.size() <= request.remaining, "a write is longer than it says");
   if (follows_refusal(connection, request, 0)) return;
   // An empty write touches nothing, so as on an adapter its key need not be valid.
-  RegionView* view = connection.engine.regions.find(request.key);
-  if (request.remaining != 0) {
+  RegionView* view = nullptr;
+  if (request.remaining == 0) {
+    view = connection.engine.regions.find(request.key);
+  } else {
     view = authorise(connection, request, {.remote_write = true}, 0);
     if (view == nullptr) return;
-    const std::size_t offset = request.address - view->region.base;
+    const std::size_t offset = request.address - view->base;
     if (!view->backed(offset, frame.body.size(), true))
       return refuse_request(connection, request, FI_EFAULT, 0);
-    view->region.memory.write_fragment(offset, frame.body, request.offset + request.remaining);
+    view->memory().write_fragment(offset, frame.body, request.offset + request.remaining);
   }
   report(connection, request, frame.body.size(), FI_RMA | FI_REMOTE_WRITE,
-         view != nullptr && view->region.access.remote_write ? view : nullptr);
+         view != nullptr && view->access.remote_write ? view : nullptr);
 }
 
 [[gnu::flatten]] void on_read(Connection& connection, const wire::Request& request) {
   if (request.remaining == 0) return report(connection, request, 0, FI_RMA | FI_REMOTE_READ, nullptr);
   if (follows_refusal(connection, request, request.remaining)) return;
-  const RegionView* const view = authorise(connection, request, {.remote_read = true}, request.remaining);
+  RegionView* const view = authorise(connection, request, {.remote_read = true}, request.remaining);
   if (view == nullptr) return;
-  Reading reading{request, view->region.serial};
-  if (connection.replies.empty() && connection.streams.empty() && reading.send(connection)) return;
+  Reading reading{request, view->serial};
+  if (connection.replies.empty() && connection.streams.empty() && reading.send(connection, view)) return;
   connection.streams.push_back(start_task<ReadAnswer>(connection, reading));
   connection.schedule();
 }
@@ -202,14 +203,17 @@ void tell_revoked(Engine& engine, std::uint64_t key) noexcept {
       authorise(connection, request, {.remote_read = fetches, .remote_write = inputs != 0}, unanswered);
   if (view == nullptr) return;
 
-  const std::size_t offset = request.address - view->region.base;
+  const std::size_t offset = request.address - view->base;
+  const Pieces memory = view->memory();
   bool splits_an_element = false;
-  view->region.memory.for_each_run(
-      offset, size, [&](Bytes run) { splits_an_element |= (run.size() & (element - 1)) != 0; });
+  if (!memory.begins_with_run(offset + size)) {
+    memory.for_each_run(offset, size,
+                        [&](Bytes run) { splits_an_element |= (run.size() & (element - 1)) != 0; });
+  }
   if (splits_an_element) return refuse_request(connection, request, FI_EACCES, unanswered);
   if (!view->backed(offset, size, inputs != 0))
     return refuse_request(connection, request, FI_EFAULT, unanswered);
-  run_atomic(connection, frame, view->region.memory, offset, size);
+  run_atomic(connection, frame, memory, offset, size);
   report(connection, request, size, flags, inputs != 0 ? view : nullptr);
 }
 

@@ -32,12 +32,11 @@ wire::TaskId TaskTable::add(Task& task) {
     slots_.emplace_back();
     first_free_ = static_cast<std::uint32_t>(slots_.size() - 1);
   }
-  const std::uint32_t index = first_free_;
-  Slot& slot = slots_[index];
+  const wire::TaskId id = next_id();
+  Slot& slot = slots_[first_free_];
   first_free_ = slot.next_free;
   slot.task = &task;
-  if (++slot.generation == 0) ++slot.generation;
-  return wire::TaskId{slot.generation} << kSlotBits | index;
+  return id;
 }
 
 }  // namespace weft

@@ -61,12 +61,18 @@ class Task : public Hook<Owned>, public Hook<Queued> {
 class TaskTable {
  public:
   wire::TaskId add(Task& task);
+  /// What add() will return, or 0 if it must grow the table first.
+  [[nodiscard]] wire::TaskId next_id() const noexcept {
+    return first_free_ == kNone ? 0 : wire::TaskId{slots_[first_free_].generation} << kSlotBits | first_free_;
+  }
   /// Frees the id, but keeps its slot unused for good if frames for it may still come: the generation alone
   /// would repeat in the end.
   void remove(wire::TaskId id, bool may_be_quoted) noexcept {
-    slots_[id & kSlotMask].task = nullptr;
+    Slot& slot = slots_[id & kSlotMask];
+    slot.task = nullptr;
     if (may_be_quoted) return;
-    slots_[id & kSlotMask].next_free = first_free_;
+    if (++slot.generation == 0) ++slot.generation;
+    slot.next_free = first_free_;
     first_free_ = static_cast<std::uint32_t>(id & kSlotMask);
   }
   [[nodiscard]] Task* find(wire::TaskId id) const noexcept {
@@ -83,7 +89,7 @@ class TaskTable {
   struct Slot {
     Task* task = nullptr;
     std::uint32_t next_free = kNone;
-    std::uint16_t generation = 0;
+    std::uint16_t generation = 1;
   };
 
   std::vector<Slot> slots_;

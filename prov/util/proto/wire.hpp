@@ -56,11 +56,13 @@ inline constexpr std::uint64_t kWritable = 1U << 5;
 /// The first word of every head: 19 bits of flags, the kind, and a task id.
 class Lead {
  public:
+  static constexpr std::size_t kKinds = 32;
+
   Lead() = default;
   constexpr Lead(Kind kind, std::uint64_t flags = 0, TaskId task = 0) noexcept
       : word_(flags | static_cast<std::uint64_t>(kind) << kKindShift | task << kTaskShift) {}
 
-  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(word_ >> kKindShift & 31); }
+  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(word_ >> kKindShift & (kKinds - 1)); }
   [[nodiscard]] TaskId task() const noexcept { return word_ >> kTaskShift; }
   [[nodiscard]] std::uint64_t flags(std::uint64_t mask) const noexcept { return word_ & mask; }
   [[nodiscard]] bool has(std::uint64_t flag) const noexcept { return flags(flag) != 0; }
@@ -71,8 +73,8 @@ class Lead {
   }
 
   /// An atomic Request keeps its datatype and operation among the flags.
-  static constexpr std::uint64_t atomic_flags(unsigned datatype, unsigned operation) noexcept {
-    return datatype << 6 | operation << 11;
+  static constexpr std::uint64_t atomic_flags(unsigned datatype, unsigned operation, bool fetches) noexcept {
+    return datatype << 6 | operation << 11 | (fetches ? kFetch : 0);
   }
   [[nodiscard]] unsigned datatype() const noexcept { return word_ >> 6 & 31; }
   [[nodiscard]] unsigned operation() const noexcept { return word_ >> 11 & 31; }
