@@ -27,6 +27,8 @@ class BodyWriter {
     }
   }
 
+  [[nodiscard]] bool uncached() const noexcept { return uncached_; }
+
  private:
   static void write(std::byte* to, Bytes body, bool uncached) noexcept {
     (uncached ? copy_uncached : copy_bytes)(to, body.data(), body.size());

@@ -44,29 +44,48 @@ bool PairChannel::send(Head head, Bytes body, Urgency urgency) noexcept {
 }
 
 inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept {
-  using Outcome = Pool::Lease::Outcome;
   const std::size_t size = body.size();
   if (size >= kLeastShuttleBody && size <= kMaxShuttleBody && shuttles_.available()) {
     if (!writer_.has_room(kWord, urgency)) return false;
     shuttles_.send(writer_, head, body);
     return true;
   }
-
-  if (size > kMaxRingBody || (size >= kLeastStreamedBody && writer_.streaming() && lease_.pool_is_roomy())) {
-    const Outcome outcome = lease_.send(head, body, urgency);
-    if (outcome == Outcome::pool_dry) {
-      // Other peers hold the pool, perhaps for good. This one must not wait for them.
-      max_body = kMaxRingBody;
-      newly_narrowed_ = true;
-    }
-    if (outcome == Outcome::sent) max_body = kMaxPoolBody;
-    return outcome == Outcome::sent;
-  }
+  if (size > kMaxRingBody || (size >= kLeastStreamedBody && writer_.streaming() && lease_.pool_is_roomy()))
+    return write_to_pool(head, body, urgency);
 
   if (!writer_.has_room(head.size_bytes() + size, urgency)) return false;
   writer_.write(head, body);
-  if (max_body != kMaxPoolBody && size > kLeastMaxBody && lease_.pool_has_chunk()) max_body = kMaxPoolBody;
+  if (max_body == kMaxRingBody && size > kLeastMaxBody && lease_.pool_has_chunk()) max_body = kMaxPoolBody;
   return true;
+}
+
+bool PairChannel::write_to_pool(Head head, Bytes body, Urgency urgency) noexcept {
+  if (body.size() > kMaxRingBody) {
+    // While long frames cross, they are cut to fit the shuttles, and rather wait for the next poll to bring
+    // one.
+    if (!lease_.writes_uncached() && waiting_frame_size() >= kMaxShuttleBody && shuttles_.in_use()) {
+      frames_to_widen_ = kFramesToWiden;
+      if (!all_consumed()) return false;
+    } else if (frames_to_widen_ != 0) {
+      --frames_to_widen_;
+    }
+  }
+
+  const Pool::Lease::Outcome outcome = lease_.send(head, body, urgency);
+  if (outcome == Pool::Lease::Outcome::pool_dry) {
+    // Other peers hold the pool, perhaps for good. This one must not wait for them.
+    max_body = kMaxRingBody;
+    newly_narrowed_ = true;
+  }
+  if (outcome != Pool::Lease::Outcome::sent) return false;
+  max_body = frames_to_widen_ != 0 ? kMaxShuttleBody : kMaxPoolBody;
+  return true;
+}
+
+std::size_t PairChannel::waiting_frame_size() const noexcept {
+  if (!open_) return 0;
+  const std::uint64_t word = reader_.link_word();
+  return reader_.is_new(word) ? word >> 32 & ~(kInPool | kInShuttle) : 0;
 }
 
 bool PairChannel::may_have_room() noexcept {
@@ -135,9 +154,12 @@ unsigned PairChannel::receive_from_shuttle(LinkHost& host, std::size_t size) noe
   const std::optional<Shuttles::Arrival> arrival = shuttles_.find(place, size);
   if (!arrival || place % kWord != 0) return refuse_entry();
   prefetch(arrival->frame);
+
   host.on_frame(*this, arrival->frame);
+
   shuttles_.keep(*arrival);
   reader_.advance(kWord);
+  publish();
   return weight_of(size);
 }
 

@@ -70,7 +70,10 @@ class PairChannel : public Channel {
 
   bool send_with_care(Head head, Bytes body, Urgency urgency) noexcept;
   bool write(Head head, Bytes body, Urgency urgency) noexcept;
-  /// Returns the frame's weight.
+  bool write_to_pool(Head head, Bytes body, Urgency urgency) noexcept;
+  /// Of the next frame from the peer, or 0 if there is none.
+  [[nodiscard]] std::size_t waiting_frame_size() const noexcept;
+  /// These return the frame's weight.
   unsigned receive_long(LinkHost& host, std::uint32_t label) noexcept;
   unsigned receive_from_pool(LinkHost& host, std::size_t size) noexcept;
   unsigned receive_from_shuttle(LinkHost& host, std::size_t size) noexcept;
@@ -87,6 +90,9 @@ class PairChannel : public Channel {
   unsigned frames_received_ = 0;
   /// Beyond the first.
   unsigned awaited_lines_ = 0;
+  /// Pool frames until max_body is no longer that of a shuttle.
+  unsigned frames_to_widen_ = 0;
+
   bool open_ = false;
   bool stopped_ = false;
   bool peer_pool_mapped_ = false;

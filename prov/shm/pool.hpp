@@ -27,6 +27,7 @@ class Pool {
 
     /// Copies a frame into a chunk and names it in the ring. The body is at most kMaxPoolBody.
     [[nodiscard]] Outcome send(Head head, Bytes body, Urgency urgency) noexcept;
+    [[nodiscard]] bool writes_uncached() const noexcept { return writer_.uncached(); }
     /// Whether the pool has a chunk for someone.
     [[nodiscard]] bool pool_has_chunk() noexcept { return pool_.replenish(); }
     /// Whether the pool can spare chunks for frames that would fit a ring.

@@ -27,6 +27,8 @@ class Shuttles {
   /// The peer has sent a frame that a shuttle could have carried.
   void note_long_frame() noexcept { ++long_frames_; }
 
+  /// Whether some are going back and forth, or can be launched.
+  [[nodiscard]] bool in_use() noexcept { return received_any_ || launched_ != 0 || launch(); }
   /// Whether there is one to send with.
   [[nodiscard]] bool available() noexcept { return held_ != 0 || launch(); }
 
@@ -58,7 +60,10 @@ class Shuttles {
     return Arrival{{sets_[set] + offset, size}, 1U << (set * kShuttles + number)};
   }
   /// The frame has been used, and its shuttle is ours to write.
-  void keep(const Arrival& arrival) noexcept { held_ |= arrival.bit; }
+  void keep(const Arrival& arrival) noexcept {
+    held_ |= arrival.bit;
+    received_any_ = true;
+  }
 
  private:
   bool launch() noexcept {
@@ -76,6 +81,7 @@ class Shuttles {
   /// A bit for each, ours first.
   unsigned held_ = 0;
   unsigned launched_ = 0;
+  bool received_any_ = false;
   std::uint64_t long_frames_ = 0;
   std::size_t& launchers_;
 };

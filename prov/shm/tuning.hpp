@@ -42,6 +42,8 @@ inline constexpr std::size_t kLeastShuttleBody = 1025;
 inline constexpr std::size_t kLongFramesToLaunch = 16;
 /// The most channels of one endpoint that do.
 inline constexpr std::size_t kShuttleChannels = 16;
+/// Frames grow beyond a shuttle's size again after this many that crossed none from the peer.
+inline constexpr unsigned kFramesToWiden = 64;
 
 /// After this many lines with no frame from the peer, a sender claims each line kLinesAhead before it needs
 /// it. That would slow an exchange, because the receiver then misses on the line after each frame.
@@ -63,7 +65,8 @@ inline constexpr float kUncachedAdvantage = 1.2F;
 
 // Receiving.
 
-/// A receiver tells the sender of its progress after this many bytes of ring, and after each pool frame.
+/// A receiver tells the sender of its progress after this many bytes of ring, and after each frame outside
+/// it.
 inline constexpr std::size_t kPublishBytes = kRingBytes / 4;
 /// Frames taken from one ring in one poll. One with a body too long for a ring counts as kPoolFrameWeight.
 inline constexpr unsigned kBatch = 64;

@@ -7,6 +7,7 @@
 
 #include "base/copy.hpp"
 #include "base/limits.hpp"
+#include "base/prefault.hpp"
 
 namespace weft {
 
@@ -71,13 +72,17 @@ class Pieces {
     });
   }
 
-  /// As write(), for one fragment of `total` bytes that a peer sends.
-  void write_fragment(std::size_t offset, std::span<const std::byte> bytes,
+  /// As write(), for one fragment of `total` bytes that a peer sends, which begins `done` bytes into them.
+  void write_fragment(std::size_t offset, std::span<const std::byte> bytes, std::size_t done,
                       std::size_t total) const noexcept {
     // So much would push its own beginning out of the cache before anyone could read it.
     constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
+    constexpr std::size_t kLeastPrefault = std::size_t{64} << 10;
+    constexpr std::size_t kPrefaultStep = std::size_t{1} << 20;
     const std::span<std::byte> to = run(offset, bytes.size());
-    if (to.size() != bytes.size()) return write(offset, bytes);
+    if (to.size() != bytes.size() || bytes.size() < kLongCopy) return write(offset, bytes);
+    if (total - done >= kLeastPrefault && done % kPrefaultStep < bytes.size())
+      prefault_if_new(run(offset, std::min(total - done, kPrefaultStep + bytes.size())), bytes);
     (total < kBeyondCaches ? copy_from_afar : copy_uncached)(to.data(), bytes.data(), bytes.size());
   }
 

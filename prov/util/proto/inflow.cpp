@@ -64,7 +64,7 @@ void Inflow::on_moved(std::uint64_t number, int error) {
 
 void Inflow::on_chunk(std::size_t offset, Bytes bytes) {
   wire::require(MemoryRange{0, wanted_}.covers({offset, bytes.size()}), "a chunk lies outside its message");
-  receive_->buffer.write_fragment(offset, bytes, wanted_);
+  receive_->buffer.write_fragment(offset, bytes, offset, wanted_);
   arrived(bytes.size());
 }
 

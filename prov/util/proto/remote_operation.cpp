@@ -30,7 +30,7 @@ void RemoteOperation::answered(std::size_t size) {
 void RemoteOperation::on_chunk(std::size_t offset, Bytes bytes) {
   wire::require(result_ != nullptr && MemoryRange{0, offset_}.covers({offset, bytes.size()}),
                 "an answer lies outside its request");
-  result_->write_fragment(offset, bytes, size_);
+  result_->write_fragment(offset, bytes, offset, size_);
   answered(bytes.size());
 }
 

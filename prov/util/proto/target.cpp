@@ -165,7 +165,7 @@ void tell_revoked(Engine& engine, std::uint64_t key) noexcept {
     const std::size_t offset = request.address - view->base;
     if (!view->backed(offset, frame.body.size(), true))
       return refuse_request(connection, request, FI_EFAULT, 0);
-    view->memory().write_fragment(offset, frame.body, request.offset + request.remaining);
+    view->memory().write_fragment(offset, frame.body, request.offset, request.offset + request.remaining);
   }
   report(connection, request, frame.body.size(), FI_RMA | FI_REMOTE_WRITE,
          view != nullptr && view->access.remote_write ? view : nullptr);
