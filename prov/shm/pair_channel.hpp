@@ -24,8 +24,10 @@ class PairChannel : public Channel {
   /// Ends our use of the peer's segment. Comes after stop().
   void detach() noexcept;
 
-  [[nodiscard]] bool has_frame() const noexcept {
-    for (unsigned line = awaited_lines_; line != 0; --line) reader_.prefetch(line);
+  [[nodiscard]] bool has_frame() noexcept {
+    if (awaited_lines_ != 0 && (awaited_lines_ <= kEagerlyAwaitedLines || ++looks_ % 2 == 0)) {
+      for (unsigned line = awaited_lines_; line != 0; --line) reader_.prefetch(line);
+    }
     return reader_.is_new(reader_.link_word());
   }
 
@@ -90,6 +92,7 @@ class PairChannel : public Channel {
   unsigned frames_received_ = 0;
   /// Beyond the first.
   unsigned awaited_lines_ = 0;
+  unsigned looks_ = 0;
   /// Pool frames until max_body is no longer that of a shuttle.
   unsigned frames_to_widen_ = 0;
 

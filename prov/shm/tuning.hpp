@@ -77,6 +77,8 @@ inline constexpr std::size_t kPrefetchBytes = 8 * kLine;
 /// then arrive together with its link word and not after it. With more, the receiver takes lines that are
 /// being written.
 inline constexpr std::size_t kLargestAwaitedFrame = 9 * kLine;
+/// For the same reason, more lines than this are fetched only in every other poll.
+inline constexpr unsigned kEagerlyAwaitedLines = 4;
 inline constexpr unsigned kColdRingsPerPoll = 32;
 inline constexpr unsigned kNewsPerPoll = 32;
 inline constexpr std::size_t kHotRings = 16;

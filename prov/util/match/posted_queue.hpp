@@ -42,8 +42,6 @@ class PostedQueue {
     entry.MatchChain::link_before(fresh_);
   }
 
-  [[nodiscard]] bool deep() const noexcept { return filed_ != 0; }
-
   /// The oldest receive that takes `message`, or null. It stays in the queue.
   [[nodiscard]] Posted* find(Key message) noexcept {
     if (filed_ != 0) {
@@ -60,7 +58,9 @@ class PostedQueue {
   [[nodiscard]] Posted* find_at_front(Key message) noexcept {
     if ((!kPastFiled && filed_ != 0) || fresh_.alone()) return nullptr;
     Posted& first = posted(*fresh_.next);
-    return first.pattern.takes(message) && !(kPastFiled && find_filed(message) != nullptr) ? &first : nullptr;
+    return first.pattern.takes(message) && !(kPastFiled && filed_ != 0 && find_filed(message) != nullptr)
+               ? &first
+               : nullptr;
   }
 
   static void erase_unfiled(Posted& entry) noexcept { entry.MatchChain::unlink(); }

@@ -56,7 +56,8 @@ void on_message(Connection& connection, const wire::Frame<wire::Message>& frame)
                           frame.head.lead.flags(wire::kMessageFlags)};
   admit_message(connection, byte_cost(payload.size()));
   if (Receive* const found = find_receive(engine, envelope, connection.peer_id)) {
-    if (fill_plainly<false>(engine, connection, *found, envelope, payload.data())) return;
+    const auto copy = [&](std::byte* to) { copy_bytes(to, payload.data(), payload.size()); };
+    if (fill_plainly<false>(engine, connection, *found, envelope, copy)) return;
     Receive& receive = take_receive(engine, *found, envelope.size);
     receive.buffer.write(0, payload);
     complete_receive(engine, receive, envelope, connection.peer);

@@ -109,13 +109,14 @@ constexpr auto kHandlers = [] {
   }
 }
 
-[[gnu::noinline]] void take_behind_deep_queue(Connection& connection, Bytes frame) noexcept {
+[[gnu::noinline]] void take_any_tagged(Connection& connection, Bytes frame) noexcept {
   if (!take_at_once<FI_TAGGED, true>(connection, frame)) take_frame(connection, frame);
 }
 
-[[gnu::noinline]] void take_other_than_tagged(Connection& connection, Bytes frame) noexcept {
+[[gnu::noinline]] void take_other_than_short_tagged(Connection& connection, Bytes frame) noexcept {
   if (take_at_once<FI_MSG>(connection, frame)) return;
-  if (connection.engine.mailbox(FI_TAGGED).posted.deep()) return take_behind_deep_queue(connection, frame);
+  if (frame.size() >= sizeof(wire::Message) && wire::field<wire::Lead>(frame, 0).is_plain_message(FI_TAGGED))
+    return take_any_tagged(connection, frame);
   take_frame(connection, frame);
 }
 
@@ -123,7 +124,7 @@ constexpr auto kHandlers = [] {
 
 void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
   Connection& connection = *connection_of(channel);
-  if (!take_at_once<FI_TAGGED>(connection, frame)) take_other_than_tagged(connection, frame);
+  if (!take_at_once<FI_TAGGED>(connection, frame)) take_other_than_short_tagged(connection, frame);
 }
 
 void Lane::on_accepted(Channel& channel, const Address& peer) noexcept {
