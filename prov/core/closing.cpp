@@ -127,7 +127,6 @@ void Exchange::watch_over(Conversation& channel) noexcept {
         Outlook::peer_gone);
   } else if (std::exchange(vigil.heard, false)) {
     vigil.silent_for = vigil.missing_for = 0ms;
-    vigil.disconnected = false;
     vigil.pinged_at.reset();
     vigil.knock.stop();
   } else {
@@ -157,6 +156,10 @@ void Exchange::probe(Conversation& channel) noexcept {
   const bool connecting = channel.state == State::connecting;
   bool present = channel.sending == 0 && channel.owed == 0;
   if (!connecting && !ping_if_due(channel)) return;
+  if (vigil.repeats_hello && channel.sending == 0) {
+    channel.owe(wire::Kind::hello);
+    flush(channel);
+  }
 
   if (domain_.choice.over_tcp) {
     const Knock::Answer answer = vigil.knock.check(channel.peer.network, timeout_ / 2);

@@ -50,8 +50,11 @@ struct Conversation final : Channel, WaitHook {
   /// Times are counted in sweeps, so that time for which this process was stopped does not count.
   struct Vigil {
     bool heard = false;
-    /// The provider refused a message with none under way, so it had lost its connection.
+    /// Since we last heard from the peer, the provider has refused a message with none under way, so it had
+    /// lost its connection; or another endpoint has answered from the peer's address.
     bool disconnected = false;
+    /// The address was in use, so a hello may go into a dead peer's connection. Until the channel opens.
+    bool repeats_hello = false;
     /// drained() has asked for a status.
     bool draining = false;
     Duration silent_for{};

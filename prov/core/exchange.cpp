@@ -83,6 +83,7 @@ Conversation& Exchange::make_channel(const Address& peer, std::uint64_t token) {
 Channel& Exchange::connect(const Address& peer) {
   const std::lock_guard guard(domain_.mutex);
   Conversation& channel = make_channel(peer, random_id());
+  channel.vigil.repeats_hello = domain_.choice.over_tcp && channel.route->second.users > 1;
   channel.owe(wire::Kind::hello);
   flush(channel);
   return channel;

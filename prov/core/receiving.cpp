@@ -25,6 +25,7 @@ void Exchange::on_received(Buffer& buffer, std::size_t size, Frames frames) noex
       if (message) on_unknown_token(*message);
     } else if (channel->state <= State::ending) {
       channel->vigil.heard = true;
+      channel->vigil.disconnected = false;
       if (!channel->outflow.note_credit(message->header.credit)) reject("credit that we never spent");
       if (message->kind() == wire::Kind::frame) {
         on_frame(*channel, *message, frames == Frames::lent ? &buffer : nullptr);
@@ -95,6 +96,13 @@ void Exchange::become_open(Conversation& channel) noexcept {
   channel.opened = true;
   port_.replenish(++open_channels_);
   channel.vigil.heard = true;
+  channel.vigil.repeats_hello = false;
+  // The provider hands this peer's connection to whoever had its address before, with no sign of a break.
+  if (channel.route->second.users > 1) {
+    for (auto& [token, other] : channels_) {
+      if (other.route == channel.route && other.peer.id != channel.peer.id) other.vigil.disconnected = true;
+    }
+  }
   if (channel.opening.role == Item::Role::accepted) channel.owe(wire::Kind::welcome);
   reports_.push_back(channel.opening);
   flush(channel);

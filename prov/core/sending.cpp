@@ -166,7 +166,7 @@ void Exchange::on_sent(Buffer& buffer, int error) noexcept {
   --channel.buffers;
   port_.buffers().give_back(buffer);
   // Providers flush a broken connection with FI_ECANCELED, which our caller would take for its own doing.
-  if (error != 0)
+  if (error != 0 && !channel.vigil.repeats_hello)
     end(channel, error == FI_ECANCELED ? FI_ECONNRESET : error, "a send failed", Outlook::peer_gone);
 }
 
