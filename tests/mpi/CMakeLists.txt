@@ -38,7 +38,9 @@ foreach(mpi ompi4 ompi5)
   weft_add_mpi_test(mpi-${mpi}-shm ${mpi}
     WORKLOADS messages threads windows sleeping-target netpipe hpcc ENVIRONMENT FI_WEFT_LINKS=shm)
 endforeach()
-# These two grant a lock by a message that the target's MPI library must handle, so no target can sleep.
+# These two grant a lock by a message that the target's MPI library must handle. So their target can sleep
+# only under MPI_MODE_NOCHECK.
 foreach(mpi mpich impi)
-  weft_add_mpi_test(mpi-${mpi}-shm ${mpi} WORKLOADS messages threads windows ENVIRONMENT FI_WEFT_LINKS=shm)
+  weft_add_mpi_test(mpi-${mpi}-shm ${mpi}
+    WORKLOADS messages threads windows unchecked-lock ENVIRONMENT FI_WEFT_LINKS=shm)
 endforeach()

@@ -19,6 +19,7 @@ std::span<const Case> message_cases();
 std::span<const Case> thread_cases();
 std::span<const Case> window_cases();
 std::span<const Case> sleeping_target_cases();
+std::span<const Case> unchecked_lock_cases();
 
 /// Ends the job unless `holds`. MPI's own errors end it too, by default.
 void require(bool holds, const char* what, const char* file, int line);

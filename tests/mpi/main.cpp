@@ -39,9 +39,10 @@ int main(int argc, char** argv) {
                                       : group == "threads"         ? thread_cases()
                                       : group == "windows"         ? window_cases()
                                       : group == "sleeping-target" ? sleeping_target_cases()
+                                      : group == "unchecked-lock"  ? unchecked_lock_cases()
                                                                    : std::span<const Case>();
   if (cases.empty()) {
-    std::fprintf(stderr, "usage: %s messages|threads|windows|sleeping-target\n", argv[0]);
+    std::fprintf(stderr, "usage: %s messages|threads|windows|sleeping-target|unchecked-lock\n", argv[0]);
     return 2;
   }
 

@@ -79,6 +79,10 @@ def sleeping_target(job: Job) -> None:
     job.run(2, [job.program, "sleeping-target"], RMA_BYTES, 400_000, FI_WEFT_PROGRESS="auto")
 
 
+def unchecked_lock(job: Job) -> None:
+    job.run(2, [job.program, "unchecked-lock"], RMA_BYTES, 400_000, FI_WEFT_PROGRESS="auto")
+
+
 def netpipe(job: Job) -> None:
     output = job.run(2, ["NPopenmpi", "-i", "-n", "5", "-u", "1048576"], MESSAGE_BYTES, 20_000_000)
     if "Integrity check failed" in output or output.count("Integrity check passed") < 30:
@@ -99,7 +103,7 @@ def hpcc(job: Job) -> None:
 
 WORKLOADS: dict[str, Callable[[Job], None]] = {
     workload.__name__.replace("_", "-"): workload
-    for workload in (messages, threads, windows, sleeping_target, netpipe, hpcc)
+    for workload in (messages, threads, windows, sleeping_target, unchecked_lock, netpipe, hpcc)
 }
 
 

@@ -157,7 +157,7 @@ void exclusive_lock_protects_a_read_and_write() {
 
 /// Needs FI_WEFT_PROGRESS=auto. The origin tells the target through a file, because the target makes no MPI
 /// call.
-void lock_put_and_unlock_finish_while_the_target_sleeps() {
+void put_while_the_target_sleeps(int lock_assertions) {
   const char* const asleep = "target-asleep";
   const char* const unlocked = "origin-unlocked";
   const auto announce = [](const char* file) { std::fclose(std::fopen(file, "w")); };
@@ -172,7 +172,7 @@ void lock_put_and_unlock_finish_while_the_target_sleeps() {
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank() == 0) {
     await(asleep);
-    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window.handle);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, lock_assertions, window.handle);
     MPI_Put(sent.data(), kCounts[3], MPI_INT, 1, 0, kCounts[3], MPI_INT, window.handle);
     MPI_Win_unlock(1, window.handle);
     announce(unlocked);
@@ -183,6 +183,12 @@ void lock_put_and_unlock_finish_while_the_target_sleeps() {
   }
 }
 
+void lock_put_and_unlock_finish_while_the_target_sleeps() { put_while_the_target_sleeps(0); }
+
+void unchecked_lock_put_and_unlock_finish_while_the_target_sleeps() {
+  put_while_the_target_sleeps(MPI_MODE_NOCHECK);
+}
+
 constexpr Case kWindowCases[] = {
     CASE(put_and_get_move_every_size),
     CASE(accumulate_adds_every_ranks_share),
@@ -191,10 +197,12 @@ constexpr Case kWindowCases[] = {
     CASE(exclusive_lock_protects_a_read_and_write),
 };
 constexpr Case kSleepingTargetCases[] = {CASE(lock_put_and_unlock_finish_while_the_target_sleeps)};
+constexpr Case kUncheckedLockCases[] = {CASE(unchecked_lock_put_and_unlock_finish_while_the_target_sleeps)};
 
 }  // namespace
 
 std::span<const Case> window_cases() { return kWindowCases; }
 std::span<const Case> sleeping_target_cases() { return kSleepingTargetCases; }
+std::span<const Case> unchecked_lock_cases() { return kUncheckedLockCases; }
 
 }  // namespace weft::test::mpi
