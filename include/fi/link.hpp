@@ -83,6 +83,8 @@ class Channel {
 
   /// The largest body that send() takes. The link may change it in any call from the framework.
   std::size_t max_body = kLeastMaxBody;
+  /// True if the peer's CPU can see a write as soon as it is done, which spares it a flush.
+  bool writes_land_when_done = false;
   /// The framework's own state for this channel.
   void* owner = nullptr;
 

@@ -11,6 +11,7 @@ VerbsChannel::VerbsChannel(Sender& sender, const Services& services, const Addre
     : Connection(address, way, number, first_request), sender_(sender), services_(services) {
   max_body = std::min(way.frame_size, services.connector.port().route.frame_size) -
              kMaxHeadWords * sizeof(Head::value_type);
+  writes_land_when_done = way.acknowledges_placement != 0;
 }
 
 bool VerbsChannel::send(Head head, Bytes body, Urgency urgency) noexcept {

@@ -14,6 +14,9 @@ namespace weft::verbs {
 namespace {
 
 constexpr int kMostReads = 16;
+/// Soft-RoCE's. Its responder copies each packet with the CPU before it acknowledges. An adapter may
+/// acknowledge while the bytes are still on their way over PCI, and no verb tells whether it does.
+constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
 /// An address handle has 8 bits for the index.
 constexpr std::uint32_t kLastGidIndex = 255;
 
@@ -140,6 +143,7 @@ Port Port::read(ibv_context* context, std::uint8_t number, const PortSettings& s
   port.route.reads =
       static_cast<std::uint8_t>(std::min({device.max_qp_rd_atom, device.max_qp_init_rd_atom, kMostReads}));
   if (port.route.reads == 0) refuse(FI_EOPNOTSUPP, "{} has no RDMA read", port.device);
+  port.route.acknowledges_placement = device.vendor_id == kSoftRoceVendor ? 1 : 0;
   port.max_message = attributes.max_msg_sz;
   port.bits_per_second = verbs::bits_per_second(attributes);
   choose_gid(port, gid_entries(context, device), ethernet, earlier);

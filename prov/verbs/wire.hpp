@@ -35,7 +35,8 @@ struct Route {
   std::uint8_t needs_grh = 0;
   /// How many reads it serves at once on one queue pair.
   std::uint8_t reads = 0;
-  std::uint8_t unused = 0;
+  /// Its device acknowledges a write only once the CPU can see it.
+  std::uint8_t acknowledges_placement = 0;
 
   [[nodiscard]] static Route of(const Address& address) noexcept {
     return std::bit_cast<Route>(address.network);

@@ -24,7 +24,7 @@ class Rma final : public PiecewiseOperation {
     if (way_ == Way::native) move_on();
     if (moves_ != 0) return;
     if (way_ == Way::failed_natively) return retry_through_target();
-    if (must_be_visible() && !std::exchange(flushed_, true)) {
+    if (must_be_visible() && !connection.channel->writes_land_when_done && !std::exchange(flushed_, true)) {
       start_flush(connection, this);
       ++moves_;
       return;

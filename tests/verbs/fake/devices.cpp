@@ -117,6 +117,7 @@ FAKE_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* limits) 
   const Guard guard;
   const DeviceSpec& spec = adapter_of(context).spec;
   *limits = {};
+  limits->vendor_id = spec.vendor_id;
   limits->max_mr_size = UINT64_MAX;
   limits->max_qp = limits->max_cq = limits->max_mr = limits->max_srq = 1 << 18;
   limits->max_qp_wr = spec.max_qp_wr;

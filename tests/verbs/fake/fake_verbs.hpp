@@ -44,6 +44,7 @@ struct DeviceSpec {
   std::vector<PortSpec> ports;
   ibv_transport_type transport = IBV_TRANSPORT_IB;
   std::string sysfs_path;
+  std::uint32_t vendor_id = 0x02c9;
   int max_cqe = (1 << 22) - 1;
   int max_qp_wr = 32768;
   int max_reads = 16;
