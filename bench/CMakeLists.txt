@@ -13,7 +13,8 @@ set_source_files_properties(driver/driver.cpp driver/options.cpp driver/workers.
 
 add_executable(weft-bench fabric/endpoint.cpp fabric/floor.cpp fabric/main.cpp fabric/pipe_control.cpp
   fabric/provider.cpp fabric/window.cpp)
-target_link_libraries(weft-bench PRIVATE weft_bench_common PkgConfig::FABRIC)
+# The floor copies with the framework's loops.
+target_link_libraries(weft-bench PRIVATE weft_bench_common weft_framework)
 
 # One program for each MPI ABI: Open MPI 5 runs what was built for 4.1, and Intel MPI what was built for MPICH.
 if(OPEN_MPI_FOUND)

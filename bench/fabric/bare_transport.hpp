@@ -2,32 +2,15 @@
 // message, and must know its size.
 #pragma once
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "base/copy.hpp"
 #include "cases/transport.hpp"
 #include "worker/session.hpp"
 
 namespace weft::bench {
-
-/// Writes past the caches, to an aligned target. Between far processors, a reader gets long runs of lines
-/// faster from memory than from the writer's cache; between near ones, slower.
-inline void copy_to_memory(std::byte* to, const std::byte* from, std::size_t size) {
-  std::size_t done = 0;
-#ifdef __SSE2__
-  for (; done + sizeof(__m128i) <= size; done += sizeof(__m128i)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
-                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
-  }
-  _mm_sfence();
-#endif
-  std::memcpy(to + done, from + done, size - done);
-}
 
 /// One writer, one reader. A slot's first line holds its number, which says that it is full.
 template <std::size_t Capacity, std::size_t Alignment, std::size_t Slots>
@@ -35,48 +18,35 @@ class BareRing {
  public:
   static constexpr std::size_t kCapacity = Capacity;
 
-  bool push(const std::byte* data, std::size_t size, const Session& session) {
+  /// The bytes go in the slots of `store`, which is this ring or the opposite one.
+  template <typename Copy>
+  bool push(const std::byte* data, std::size_t size, BareRing& store, Copy copy) {
     if (writer_.count - writer_.known_consumed == Slots) {
       // Pairs with the release in pop(): the slot has been copied out.
       writer_.known_consumed = consumed_.load(std::memory_order_acquire);
       if (writer_.count - writer_.known_consumed == Slots) return false;
     }
-    Slot& slot = slots_[writer_.count % Slots];
-    if (Capacity >= kLongRun && size >= kLongRun && session.far()) {
-      copy_to_memory(slot.bytes, data, size);
-    } else {
-      copy(slot.bytes, data, size);
-    }
-    slot.number.store(++writer_.count, std::memory_order_release);  // Pairs with the acquire in pop().
+    const std::size_t index = writer_.count % Slots;
+    copy(store.slots_[index].bytes, data, size);
+    slots_[index].number.store(++writer_.count,
+                               std::memory_order_release);  // Pairs with the acquire in pop().
     return true;
   }
 
-  bool pop(std::byte* data, std::size_t size) {
+  template <typename Copy>
+  bool pop(std::byte* data, std::size_t size, const BareRing& store, Copy copy) {
     const std::uint64_t count = consumed_.load(std::memory_order_relaxed);
-    const Slot& slot = slots_[count % Slots];
-    if (slot.number.load(std::memory_order_acquire) != count + 1) return false;
-    copy(data, slot.bytes, size);
+    if (slots_[count % Slots].number.load(std::memory_order_acquire) != count + 1) return false;
+    copy(data, store.slots_[count % Slots].bytes, size);
     consumed_.store(count + 1, std::memory_order_release);
     return true;
   }
 
  private:
-  static constexpr std::size_t kLongRun = 2048;
-
   struct alignas(64) Slot {
     std::atomic<std::uint64_t> number;
     alignas(Alignment) std::byte bytes[Capacity];
   };
-
-  static void copy(std::byte* to, const std::byte* from, std::size_t size) {
-    if (size == 8) {
-      std::memcpy(to, from, 8);
-    } else if (size != 0) {
-      // Hides the bound on the size, for which the compiler would inline a slower copy than the C library's.
-      asm("" : "+r"(size));
-      std::memcpy(to, from, size);
-    }
-  }
 
   struct alignas(128) {
     std::uint64_t count;
@@ -90,6 +60,7 @@ class BareTransport {
  public:
   struct Request {
     std::byte* data;
+    std::size_t size;
     std::size_t left;
     bool sends;
     bool pending;
@@ -99,8 +70,11 @@ class BareTransport {
     Pieces pieces;
   };
 
-  explicit BareTransport(Session& session)
-      : session_(session), memory_(share_memory(session.control(), 2 * sizeof(Direction))) {
+  /// If the processes `alternate` with messages of one size, each long one goes in the slots of the last.
+  BareTransport(Session& session, bool alternate)
+      : session_(session),
+        alternate_(alternate),
+        memory_(share_memory(session.control(), 2 * sizeof(Direction))) {
     if (!memory_) throw Unsupported("the processes are on different hosts");
     out_ = static_cast<Direction*>(memory_.get()) + session.leads();
     in_ = static_cast<Direction*>(memory_.get()) + !session.leads();
@@ -108,10 +82,10 @@ class BareTransport {
 
   // Nothing moves until a wait. A window lists its receives, then its sends.
   static void start_send(Request& request, void* data, std::size_t size, const Envelope&) {
-    request = {static_cast<std::byte*>(data), size, true, true};
+    request = {static_cast<std::byte*>(data), size, size, true, true};
   }
   static void start_receive(Request& request, void* data, std::size_t size, const Envelope&) {
-    request = {static_cast<std::byte*>(data), size, false, true};
+    request = {static_cast<std::byte*>(data), size, size, false, true};
   }
   void wait(Request& request) {
     while (request.pending) advance(request);
@@ -147,17 +121,22 @@ class BareTransport {
  private:
   using Lines = BareRing<56, 8, 256>;
   using Blocks = BareRing<1024 - 8, 8, 128>;
-  using Chunks = BareRing<16384, 64, 16>;
+  using Chunks = BareRing<16384, 2048, 16>;
+  using Bulk = BareRing<65536, 2048, 8>;
   struct Direction {
     Lines lines;
     Blocks blocks;
     Chunks chunks;
+    Bulk bulk;
   };
 
-  template <typename Ring>
-  bool move_piece(Request& request, Ring& out, Ring& in) {
+  template <typename Ring, typename Copy>
+  bool move_piece(Request& request, Ring Direction::*ring, Copy copy, bool shared = false) {
     const std::size_t size = std::min(request.left, Ring::kCapacity);
-    if (!(request.sends ? out.push(request.data, size, session_) : in.pop(request.data, size))) {
+    Ring& own = (request.sends ? out_ : in_)->*ring;
+    Ring& store = shared ? std::min(out_, in_)->*ring : own;
+    if (!(request.sends ? own.push(request.data, size, store, copy)
+                        : own.pop(request.data, size, store, copy))) {
       relax();
       return false;
     }
@@ -169,12 +148,30 @@ class BareTransport {
 
   /// Returns whether the request is complete.
   bool advance(Request& request) {
-    if (request.left <= Lines::kCapacity) return move_piece(request, out_->lines, in_->lines);
-    if (request.left <= Blocks::kCapacity) return move_piece(request, out_->blocks, in_->blocks);
-    return move_piece(request, out_->chunks, in_->chunks);
+    if (request.left > Lines::kCapacity) return advance_long(request);
+    return move_piece(request, &Direction::lines, [](std::byte* to, const std::byte* from, std::size_t size) {
+      size == 8 ? static_cast<void>(std::memcpy(to, from, 8)) : copy_short(to, from, size);
+    });
+  }
+
+  [[gnu::noinline]] bool advance_long(Request& request) {
+    constexpr std::size_t kLongRun = 2048;
+    constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
+    if (request.left <= Blocks::kCapacity) return move_piece(request, &Direction::blocks, copy_bytes);
+
+    // Between far processors, a reader gets long runs faster from memory than from the writer's cache.
+    const bool far = session_.far() && request.size >= kLongRun;
+    const auto write = far && !alternate_ ? copy_uncached : copy_bytes;
+    const auto read = request.size >= kBeyondCaches             ? copy_uncached
+                      : far && request.size > Chunks::kCapacity ? copy_from_afar
+                                                                : copy_bytes;
+    const auto copy = request.sends ? write : read;
+    if (!alternate_ && request.size >= Bulk::kCapacity) return move_piece(request, &Direction::bulk, copy);
+    return move_piece(request, &Direction::chunks, copy, alternate_);
   }
 
   const Session& session_;
+  const bool alternate_;
   Mapping memory_;
   Direction* out_;
   Direction* in_;

@@ -34,11 +34,18 @@ void wake_from_semaphore(Session& session, BareTransport& transport) {
   wake_up(session, transport, ring, sleep_and_receive);
 }
 
+/// Whether an answer can go in the slots of its question. That pays while they stay in the cache.
+bool alternates(const Case& chosen) {
+  constexpr std::array kKinds{Kind::kLatency, Kind::kUnaligned, Kind::kRewritten, Kind::kNewBuffer,
+                              Kind::kVector};
+  return chosen.bytes <= std::size_t{256} << 10 && std::ranges::find(kKinds, chosen.kind) != kKinds.end();
+}
+
 }  // namespace
 
 void run_floor(Session& session, const Case& chosen) {
   const Stopwatch watch;
-  BareTransport transport(session);
+  BareTransport transport(session, alternates(chosen));
   session.keep_progressing([] {});
   if (run_message_case(session, transport, chosen)) return;
   switch (chosen.kind) {
