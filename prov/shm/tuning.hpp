@@ -36,8 +36,8 @@ inline constexpr std::size_t kEagerLimit = std::size_t{256} << 10;
 /// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
 inline constexpr std::size_t kLeastFragment = kMaxShuttleBody;
 
-/// Shorter bodies come as fast through the ring.
-inline constexpr std::size_t kLeastShuttleBody = 1025;
+/// Shorter bodies come faster through the ring, because the receiver awaits all their lines.
+inline constexpr std::size_t kLeastShuttleBody = 545;
 /// A channel launches its shuttles once the peer has sent this many such bodies too.
 inline constexpr std::size_t kLongFramesToLaunch = 16;
 /// The most channels of one endpoint that do.

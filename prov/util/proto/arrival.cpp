@@ -56,14 +56,14 @@ void on_message(Connection& connection, const wire::Frame<wire::Message>& frame)
                           frame.head.lead.flags(wire::kMessageFlags)};
   admit_message(connection, byte_cost(payload.size()));
   if (Receive* const found = find_receive(engine, envelope, connection.peer_id)) {
-    const auto copy = [&](std::byte* to) { copy_bytes(to, payload.data(), payload.size()); };
+    const auto copy = [&](std::byte* to) { copy_message(to, payload.data(), payload.size()); };
     if (fill_plainly<false>(engine, connection, *found, envelope, copy)) return;
     Receive& receive = take_receive(engine, *found, envelope.size);
     receive.buffer.write(0, payload);
     complete_receive(engine, receive, envelope, connection.peer);
   } else {
-    copy_bytes(store(connection, envelope, Stored::Form::whole, 0).held().data(), payload.data(),
-               payload.size());
+    copy_message(store(connection, envelope, Stored::Form::whole, 0).held().data(), payload.data(),
+                 payload.size());
   }
 }
 

@@ -75,7 +75,7 @@ template <std::uint64_t kKind, bool kCalls = false>
                           lead.flags(wire::kMessageFlags)};
   const auto copy = [&](std::byte * to) __attribute__((always_inline)) {
     const std::byte* const payload = frame.data() + sizeof(wire::Message);
-    kCalls ? copy_bytes(to, payload, size) : copy_short(to, payload, size);
+    kCalls ? copy_message(to, payload, size) : copy_short(to, payload, size);
   };
   if constexpr (kKind == FI_TAGGED)
     return fill_plainly<true, false>(engine, connection, *receive, envelope, copy);
