@@ -1,12 +1,14 @@
 """Runs Weft and its installed peers in alternating turns, and prints tables of figures and ratios.
 
 groups:
-  libfabric   Weft, shm, psm3, and tcp with Weft over it
-  mpi         Weft under Open MPI 5 and MPICH; their own transports, UCX, and Intel MPI
-  debian-mpi  Weft under the system's Open MPI, and its own shared memory
-  verbs       Weft with and without its registration cache, and verbs;ofi_rxm, on this host's adapter
-  softroce    a few cases of the verbs group in an emulated guest, with packets counted
-  overhead    what Open MPI 5 itself costs, over a provider that does nothing
+  libfabric     Weft, shm, psm3, and tcp with Weft over it
+  mpi           Weft under Open MPI 5 and MPICH; their own transports, UCX, and Intel MPI
+  debian-mpi    Weft under the system's Open MPI, and its own shared memory
+  applications  hpcc and IMB's collectives, under Open MPI 5 and Intel MPI
+  verbs         Weft with and without its registration cache, and verbs;ofi_rxm, on this host's adapter
+  verbs-mpi     Weft and UCX under Open MPI 5, on this host's adapter
+  softroce      a few cases of those two groups in an emulated guest, with packets counted
+  overhead      what Open MPI 5 itself costs, over a provider that does nothing
 """
 
 import argparse
@@ -18,6 +20,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import results, tables
+from .applications import run_applications
 from .contenders import GROUPS, ROOT, Contender, Site, open_mpi_command
 from .results import Results
 from .turns import Plan, run_group
@@ -50,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="WORDS",
         help="starts a libfabric process on the second host (default: ssh HOST)",
     )
+    add("--imb", type=Path, metavar="PROGRAM", help="an IMB-MPI1 built for Open MPI; Intel MPI has its own")
     add("--count-packets", action="store_true", help="on Soft-RoCE devices")
     add("--worst-first", action="store_true", help="sort by Weft's ratio, not by case")
     add("--plots", action=argparse.BooleanOptionalAction, help="default: unless cases are selected")
@@ -84,6 +88,7 @@ def site_of(arguments: argparse.Namespace) -> Site:
         Path(os.environ.get("WEFT_DEPS") or cache / "weft"),
         host,
         arguments.launcher or (f"ssh {host}" if host else None),
+        arguments.imb and arguments.imb.resolve(),
     )
 
 
@@ -99,7 +104,7 @@ def choose(group: str, site: Site, only: str) -> list[Contender]:
     return chosen
 
 
-def run_in_guest(arguments: argparse.Namespace, site: Site) -> Results:
+def run_in_guest(arguments: argparse.Namespace, site: Site) -> list[Results]:
     out = arguments.out / "softroce"
     out.mkdir(exist_ok=True)
     (out / "results.json").unlink(missing_ok=True)
@@ -107,6 +112,7 @@ def run_in_guest(arguments: argparse.Namespace, site: Site) -> Results:
     inside = [
         ROOT / "scripts/compare",
         "verbs",
+        "verbs-mpi",
         "--count-packets",
         "--no-plots",
         "--build",
@@ -129,7 +135,7 @@ def run_in_guest(arguments: argparse.Namespace, site: Site) -> Results:
     ]
     guest = [ROOT / "scripts/softroce-run", "-t", 0, "-w", out, "-e", f"WEFT_DEPS={site.deps}"]
     subprocess.run([str(word) for word in (*guest, *inside)], stdout=subprocess.DEVNULL, check=False)
-    return replace(results.load(out / "results.json")[0], group="softroce")
+    return [replace(group, group=f"softroce-{group.group}") for group in results.load(out / "results.json")]
 
 
 def show_overhead(site: Site) -> None:
@@ -160,7 +166,9 @@ def measure(arguments: argparse.Namespace) -> list[Results]:
             if group == "overhead":
                 show_overhead(site)
             elif group == "softroce":
-                groups.append(run_in_guest(arguments, site))
+                groups += run_in_guest(arguments, site)
+            elif group == "applications":
+                groups.append(run_applications(choose(group, site, arguments.only), site, plan, log))
             else:
                 groups.append(run_group(group, choose(group, site, arguments.only), plan, log))
             if groups:
@@ -196,5 +204,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (OSError, ValueError, subprocess.CalledProcessError) as failure:
+    except (OSError, ValueError, subprocess.SubprocessError) as failure:
         sys.exit(f"compare: {failure}")

@@ -25,6 +25,8 @@ class Site:
     deps: Path
     second_host: Optional[str] = None
     launcher: Optional[str] = None
+    # An IMB-MPI1 that was built for Open MPI.
+    imb: Optional[Path] = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Contender:
     rivals: tuple[str, ...] = ()
     cases: str = ""
     one_host_only: bool = False
+    # For an MPI: what starts two ranks of any program.
+    launcher: tuple[str, ...] = ()
 
     def missing(self) -> list[Path]:
         return [path for path in (Path(self.command[0]), *self.needs) if not path.exists()]
@@ -118,7 +122,7 @@ def _mpi(
     site: Site, name: str, program: str, launcher: list[str], environment: dict[str, str], needs: Path
 ) -> Contender:
     command = [str(site.build / "bin" / program), "--launcher", shlex.join(launcher)]
-    return Contender(name, command, environment, needs=(needs,))
+    return Contender(name, command, environment, needs=(needs,), launcher=tuple(launcher))
 
 
 def open_mpi_command(mpirun: Path, ranks: int, **mca: str) -> list[str]:
@@ -153,23 +157,36 @@ def _weft_launcher(mpi_name: str) -> list[str]:
     return [str(ROOT / "scripts/mpi-run"), mpi_name, "2"]
 
 
+def _open_mpi_on_weft(site: Site, name: str, rivals: tuple[str, ...], **settings: str) -> Contender:
+    mpirun = site.deps / "ompi5/bin/mpirun"
+    settings = {"FI_PROVIDER": "weft", **_weft_settings(site), **settings}
+    return _on_weft(site, _open_mpi(site, name, mpirun, _weft_launcher("ompi5"), **settings), *rivals)
+
+
+def _open_mpi_on_ucx(site: Site, **settings: str) -> Contender:
+    mpirun = site.deps / "ompi5/bin/mpirun"
+    launcher = open_mpi_command(
+        mpirun, 2, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self"
+    )
+    return _open_mpi(site, "ompi5-ucx", mpirun, launcher, **settings)
+
+
+def verbs_mpi(site: Site) -> list[Contender]:
+    return [
+        _open_mpi_on_weft(site, "ompi5-weft", ("ompi5-ucx",), FI_WEFT_LINKS="verbs"),
+        # With the check, UCX never connects over Soft-RoCE.
+        _open_mpi_on_ucx(site, UCX_TLS="rc_verbs,ud_verbs,self", UCX_UD_VERBS_ETH_DGID_CHECK="n"),
+    ]
+
+
 def mpi(site: Site) -> list[Contender]:
     mpirun, mpich, intel = site.deps / "ompi5/bin/mpirun", site.deps / "mpich", site.deps / "impi"
     weft = _weft_settings(site)
     ucx = {} if site.second_host else {"UCX_TLS": "sm,self"}
-    on_ucx = open_mpi_command(
-        mpirun, 2, pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", osc="ucx", btl="self"
-    )
     return [
         _floor(site),
-        _on_weft(
-            site,
-            _open_mpi(site, "ompi5-weft", mpirun, _weft_launcher("ompi5"), FI_PROVIDER="weft", **weft),
-            "ompi5-ucx",
-            "ompi5-sm",
-            "impi-shm",
-        ),
-        _open_mpi(site, "ompi5-ucx", mpirun, on_ucx, **ucx),
+        _open_mpi_on_weft(site, "ompi5-weft", ("ompi5-ucx", "ompi5-sm", "impi-shm")),
+        _open_mpi_on_ucx(site, **ucx),
         _local(_open_mpi(site, "ompi5-sm", mpirun, open_mpi_command(mpirun, 2, pml="ob1", btl="self,sm"))),
         _local(_hydra(site, "impi-shm", intel, None, I_MPI_ROOT=str(intel), I_MPI_FABRICS="shm")),
         _on_weft(
@@ -196,4 +213,15 @@ def debian_mpi(site: Site) -> list[Contender]:
     ]
 
 
-GROUPS = {"libfabric": libfabric, "mpi": mpi, "debian-mpi": debian_mpi, "verbs": verbs}
+def applications(site: Site) -> list[Contender]:
+    return [contender for contender in mpi(site) if not contender.name.startswith("mpich")]
+
+
+GROUPS = {
+    "libfabric": libfabric,
+    "mpi": mpi,
+    "debian-mpi": debian_mpi,
+    "applications": applications,
+    "verbs": verbs,
+    "verbs-mpi": verbs_mpi,
+}

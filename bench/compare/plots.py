@@ -31,7 +31,7 @@ PLOTS = {
 def _points(results: Results, panel: Panel, contender: str, placement: str) -> list[tuple[int, float]]:
     points = []
     for case in results.cells:
-        family, number = case.split("/")
+        family, _, number = case.partition("/")
         time = results.time(case, contender, placement)
         if family == panel.family and time and int(number):
             points.append((int(number), int(number) / time if panel.bandwidth else time))
