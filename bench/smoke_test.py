@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from compare import results, tables
+from compare import applications, results, tables
 from compare.contenders import ROOT
 from compare.results import Cell, Results
 
@@ -77,6 +77,23 @@ class Benchmark(unittest.TestCase):
         status, (case,) = weft_bench("--provider=nothing", "--benchmark_filter=^read/8/", plug_ins="bench")
         self.assertEqual(status, 0)
         self.assertRegex(case["error_message"], "^unsupported: fi_getinfo")
+
+    def test_the_applications_figures_are_read_as_nanoseconds(self) -> None:
+        imb = (
+            "# Benchmarking Bcast\n# #processes = 2\n #bytes #repetitions t_min t_max t_avg\n"
+            "   8  5000  0.25  0.50  0.40\n 4096  5000  1.00  2.00  1.50\n"
+            "# Benchmarking Barrier\n #repetitions t_min t_max t_avg\n   5000  0.10  0.25  0.20\n"
+        )
+        self.assertEqual(
+            applications.imb_figures(imb), {"imb/Bcast/8": 500, "imb/Bcast/4096": 2000, "imb/Barrier": 250}
+        )
+        hpcc = (
+            "Success=1\nMPIRandomAccess_Errors=0\nMPIRandomAccess_GUPs=0.04\nMPIFFT_N=1024\nMPIFFT_Gflops=2\n"
+            "RandomlyOrderedRingLatency_usec=0.25\n"
+        )
+        self.assertEqual(list(applications.hpcc_figures(hpcc).values()), [25, 25600, 250])
+        with self.assertRaisesRegex(ValueError, "failed its own checks"):
+            applications.hpcc_figures(hpcc.replace("Errors=0", "Errors=3"))
 
     def test_a_ratio_is_to_the_fastest_rival_within_one_placement(self) -> None:
         row = {

@@ -5,6 +5,6 @@ find_package(rapidcheck REQUIRED)
 add_compile_options(-O0)
 
 add_subdirectory(support)
-foreach(suite api cost mpi core info match mr package shm sim tool verbs)
+foreach(suite api base cost mpi core info match mr package shm sim tool verbs)
   add_subdirectory(${suite})
 endforeach()

@@ -33,7 +33,7 @@ std::vector<Case> make_catalogue() {
   by_count("unexpected_random", Kind::kUnexpectedRandom, {1000, 100'000});
   by_count("masks", Kind::kMasks, {4, 256});
 
-  by_size("odd", Kind::kLatency, {1, 57, 129, 1000, 4097, 65'537, 1'000'003});
+  by_size("odd", Kind::kLatency, {1, 57, 129, 545, 1000, 4097, 16'385, 65'537, 262'145, 1'000'003});
   by_size("unaligned", Kind::kUnaligned, {256, 4 * kKiB, 64 * kKiB, kMiB});
   by_size("rewritten", Kind::kRewritten, {4 * kKiB, 64 * kKiB, kMiB, 16 * kMiB});
   by_size("new_buffer", Kind::kNewBuffer, {64 * kKiB, kMiB});

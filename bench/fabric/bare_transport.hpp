@@ -156,7 +156,7 @@ class BareTransport {
 
   [[gnu::noinline]] bool advance_long(Request& request) {
     constexpr std::size_t kLongRun = 2048;
-    constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
+
     if (request.left <= Blocks::kCapacity) return move_piece(request, &Direction::blocks, copy_bytes);
 
     // Between far processors, a reader gets long runs faster from memory than from the writer's cache.

@@ -38,13 +38,15 @@ template <typename To, typename From>
   }
 }
 
+/// A message this large would push its own beginning out of the cache before anyone could read it.
+inline constexpr std::size_t kBeyondCaches = std::size_t{16} << 20;
 /// Writes past the caches, so that the target's lines need not be fetched first. The bytes are visible before
 /// any later store.
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
 /// From this size on we copy by our own loops. The C library's string instruction takes up to three times as
 /// long when the lines are in another core's cache, and its loops do not prefetch.
-inline constexpr std::size_t kLongCopy = 512;
+inline constexpr std::size_t kLongCopy = 129;
 /// For at least kLongCopy bytes.
 void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 

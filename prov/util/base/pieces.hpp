@@ -75,8 +75,6 @@ class Pieces {
   /// As write(), for one fragment of `total` bytes that a peer sends, which begins `done` bytes into them.
   void write_fragment(std::size_t offset, std::span<const std::byte> bytes, std::size_t done,
                       std::size_t total) const noexcept {
-    // So much would push its own beginning out of the cache before anyone could read it.
-    constexpr std::size_t kBeyondCaches = std::size_t{8} << 20;
     constexpr std::size_t kLeastPrefault = std::size_t{64} << 10;
     constexpr std::size_t kPrefaultStep = std::size_t{1} << 20;
     const std::span<std::byte> to = run(offset, bytes.size());

@@ -78,8 +78,11 @@ void Outflow::on_pull(const wire::Pull& pull, std::size_t size) {
 
 bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent& extent,
                           Operation* proved) noexcept {
+  // With other streams behind it, nobody waits for the receiver to catch up, so pieces can be large.
+  const bool followed = &connection.streams.front() != &connection.streams.back();
   while (extent.size != 0) {
-    const std::size_t size = std::min(extent.size, fragment_size(connection, payload.size()));
+    const std::size_t size =
+        std::min(extent.size, fragment_size(connection, followed ? SIZE_MAX : payload.size()));
     const Bytes body = connection.engine.gather(payload, extent.offset, size);
     // The request rides on the chunk itself, because a receiver that has all its bytes may stop polling.
     const bool wants_ack = proved != nullptr && body.size() == extent.size;
