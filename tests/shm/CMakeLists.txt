@@ -1,4 +1,5 @@
 add_library(weft_shm_rig STATIC manual_control.cpp station.cpp)
+target_include_directories(weft_shm_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(weft_shm_rig PUBLIC weft_shm)
 # Every test frame is made and compared here.
 target_compile_options(weft_shm_rig PRIVATE -O1)
@@ -8,7 +9,7 @@ target_link_libraries(weft-test-shm-link PRIVATE weft_shm_rig weft_test_support 
 set_target_properties(weft_shm_rig weft-test-shm-link PROPERTIES UNITY_BUILD ON)
 weft_add_test(shm-link COMMAND weft-test-shm-link LABELS sanitize threads)
 
-add_executable(weft-test-shm all_to_all_test.cpp processes_test.cpp)
+add_executable(weft-test-shm all_to_all_test.cpp denied_calls_test.cpp processes_test.cpp successor_test.cpp)
 target_link_libraries(weft-test-shm PRIVATE weft_test_support GTest::gtest_main)
 set_target_properties(weft-test-shm PROPERTIES UNITY_BUILD ON)
 # Only root can play two users.
@@ -18,6 +19,7 @@ if(NOT user EQUAL 0)
   string(APPEND excluded ":AsRoot.*")
 endif()
 weft_add_test(shm-processes COMMAND weft-test-shm --gtest_filter=-${excluded} ENVIRONMENT FI_WEFT_LINKS=shm)
+weft_add_test(core-successor COMMAND weft-test-shm --gtest_filter=Successor.* ENVIRONMENT FI_WEFT_LINKS=core)
 weft_add_test(shm-all-to-all COMMAND weft-test-shm --gtest_filter=AllToAll.*
   ENVIRONMENT FI_WEFT_LINKS=shm WEFT_TEST_PROCESSES=100)
 set_tests_properties(shm-all-to-all PROPERTIES RUN_SERIAL ON)

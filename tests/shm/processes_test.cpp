@@ -1,18 +1,13 @@
 // The link between real processes, through libfabric.
 #include <gtest/gtest.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <thread>
 
+#include "containers.hpp"
 #include "support/child.hpp"
 #include "support/surroundings.hpp"
 #include "unprivileged.hpp"
@@ -44,16 +39,6 @@ void meet_and_swap(const Line& line) {
   swap_messages(node, line.introduce(node));
   line.signal();
   line.await();
-}
-
-/// Through a user namespace, so that it needs no privilege. Our user stays who it is.
-void enter_namespaces(int kinds) {
-  const std::string user = std::to_string(geteuid());
-  const std::string group = std::to_string(getegid());
-  if (unshare(CLONE_NEWUSER | kinds) != 0) fail(std::string("unshare: ") + std::strerror(errno));
-  std::ofstream("/proc/self/uid_map") << user << ' ' << user << " 1";
-  std::ofstream("/proc/self/setgroups") << "deny";
-  std::ofstream("/proc/self/gid_map") << group << ' ' << group << " 1";
 }
 
 /// The error of a first send, whether the call or its completion gives it.
@@ -218,34 +203,30 @@ TEST(DeadPeer, ManyLeaveNoDescriptorOrMappingBehind) {
   drive_until([&] { return std::pair(open_descriptors(), segments_mapped()) == before; });
 }
 
-TEST(Surroundings, NoFileSystemIsNeededAndKillingEveryoneLeavesNothing) {
-  Child job([](const Line&) {
-    load_provider();
-    // A network namespace too, since abstract socket names live there.
-    enter_namespaces(CLONE_NEWNS | CLONE_NEWNET);
+TEST(Surroundings, NoFileSystemIsNeededAndKillingEveryoneLeavesNothingInTheWayOfTheSameIds) {
+  const auto run_twice = [] {
     const std::array directories{"/dev/shm", "/tmp", "/run"};
     for (const char* directory : directories) ASSERT_EQ(mount("none", directory, "tmpfs", 0, "size=4k"), 0);
     ASSERT_EQ(chdir("/tmp"), 0);
-    const auto sockets = [] {
-      std::ifstream table("/proc/thread-self/net/unix");
-      return std::string(std::istreambuf_iterator<char>(table), {});
-    };
+    const auto sockets = [] { return contents_of("/proc/thread-self/net/unix"); };
     for (int run = 0; run < 2; ++run) {
-      Child ranks([](const Line& line) {
-        Child other(meet_and_swap);
+      const std::unique_ptr<Child> ranks = child_with_id(100, [](const Line& line) {
+        const std::unique_ptr<Child> other = child_with_id(200, meet_and_swap);
         Node node;
-        swap_messages(node, other.introduce(node));
+        swap_messages(node, other->introduce(node));
         line.signal();
         line.sleep();
       });
-      ranks.await();
+      ranks->await();
       EXPECT_NE(sockets().find("@weft"), std::string::npos);
-      ranks.kill();  // and with it, its own child
-      drive_until([&] { return sockets().find("@weft") == std::string::npos; });
+      ranks->kill();  // and with it, its own child, which passes to us
+      ASSERT_EQ(waitpid(200, nullptr, 0), 200);
+      EXPECT_EQ(sockets().find("@weft"), std::string::npos);
       for (const char* directory : directories) EXPECT_TRUE(std::filesystem::is_empty(directory));
     }
-  });
-  EXPECT_EQ(job.join(), 0);
+  };
+  // A network namespace too, since abstract socket names live there.
+  run_unprivileged([&] { in_container(CLONE_NEWNET, run_twice); });
 }
 
 TEST(Surroundings, NoSignalHandlerIsInstalled) {
@@ -266,62 +247,18 @@ TEST(Surroundings, NoSignalHandlerIsInstalled) {
   EXPECT_EQ(handlers(), before);
 }
 
-TEST(Surroundings, NoProcessReadsOrWritesAnothersMemory) {
-  Child job([](const Line&) {
-    sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    const sock_fprog filter{std::size(rules), rules};
-    ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
-    Child other([](const Line& line) {
-      Node node;
-      swap_messages(node, line.introduce(node));
-      const Buffer memory = pattern(1 * MiB, 7);
-      const Region region = node.expose(memory);
-      line.say(region.start);
-      line.await();
-      EXPECT_TRUE(holds_pattern(memory, 8));
-    });
-    Node node;
-    const fi_addr_t peer = other.introduce(node);
-    swap_messages(node, peer);
-    const auto remote = other.hear<Remote>();
-    Buffer copy(1 * MiB);
-    node.done(node.read(peer, copy, remote));
-    EXPECT_TRUE(holds_pattern(copy, 7));
-    fill(copy, 8);
-    node.done(node.write(peer, copy, remote));
-    other.signal();
-    EXPECT_EQ(other.join(), 0);
-  });
-  EXPECT_EQ(job.join(), 0);
-}
-
 TEST(Surroundings, PeersWithEqualProcessIdsInOtherNamespacesTalk) {
-  // Each runs as process 1 of a namespace of its own.
   const auto contained = [](const Line& line) {
-    enter_namespaces(CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS);
-    if (fork() == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      _exit(status_of([&] {
-        ASSERT_EQ(getpid(), 1);
-        meet_and_swap(line);
-      }));
-    }
-    int status = -1;
-    wait(&status);
-    _exit(status == 0 ? 0 : 1);
+    in_container(CLONE_NEWIPC | CLONE_NEWUTS, [&] {
+      ASSERT_EQ(getpid(), 1);
+      meet_and_swap(line);
+    });
   };
-  Child job([&](const Line&) {
+  run_unprivileged([&] {
     Child other(contained);
     contained(other);
+    EXPECT_EQ(other.join(), 0);
   });
-  EXPECT_EQ(job.join(), 0);
 }
 
 TEST(Surroundings, APeerInAnotherNetworkNamespaceIsAnErrorThatSaysSo) {
@@ -350,6 +287,22 @@ TEST(AsRoot, APeerOfAnotherUserIsAnErrorThatSaysSo) {
   Node node;
   EXPECT_NE(error_of_send(node, child.introduce(node)), 0);
   EXPECT_FALSE(warnings.containing("another user").empty());
+  child.await();
+  child.signal();
+  EXPECT_EQ(child.join(), 0);
+}
+
+TEST(AsRoot, APeerOfAnotherUserIsReachedByTheNetworkLink) {
+  const ScopedSetting links("LINKS", "shm,core");
+  const ScopedSetting interface("IFACE", "lo");
+  Child child([](const Line& line) {
+    load_provider();
+    drop_privileges();
+    meet_and_swap(line);
+  });
+  Node node;
+  swap_messages(node, child.introduce(node));
+  EXPECT_EQ(node.statistic("links.core.received_messages"), kSizes.size());
   child.await();
   child.signal();
   EXPECT_EQ(child.join(), 0);

@@ -1,7 +1,5 @@
 #include "station.hpp"
 
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/hash.hpp"
@@ -9,22 +7,6 @@
 #include "shm_link.hpp"
 
 namespace weft::shm::test {
-namespace {
-
-Contact& contact_of(Channel& channel) {
-  require(channel.owner != nullptr, "a call for a channel that the host does not know");
-  auto& contact = *static_cast<Contact*>(channel.owner);
-  require(contact.channel == &channel, "a call after on_closed");
-  return contact;
-}
-
-}  // namespace
-
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::fprintf(stderr, "not so: %s\n", what);
-  std::abort();
-}
 
 Frame make_frame(std::size_t size, std::uint64_t seed) {
   std::vector<std::uint64_t> words(size / kWord + 1);
@@ -54,38 +36,13 @@ bool Contact::got(std::size_t count, std::size_t size) const {
   return frames.size() == count;
 }
 
-Station::Station(Control& control, std::chrono::milliseconds peer_timeout)
-    : address{.local_code = kLinkType.code, .id = random_id()},
-      link(kLinkType.open({*this, control, peer_timeout})) {
-  link->write_address(address.local);
-  address.seal();
-  link->start(address);
+Station::Station(Control& control, std::chrono::milliseconds peer_timeout) {
+  open(kLinkType, random_id(), control, peer_timeout);
 }
-
-Contact& Station::add(Channel& channel, const Address& peer) {
-  require(channel.owner == nullptr, "a new channel is new");
-  Contact& contact = contacts.emplace_back(Contact{.channel = &channel, .peer = peer});
-  channel.owner = &contact;
-  return contact;
-}
-
-Contact& Station::connect(const Address& peer) { return add(link->connect(peer), peer); }
 
 void Station::poll() {
   for (std::size_t before = ~std::size_t{0}; std::exchange(before, calls.size()) != calls.size();)
     link->poll();
-}
-
-void Station::on_accepted(Channel& channel, const Address& peer) noexcept {
-  require(peer.valid(), "an accepted peer has a valid address");
-  Contact& contact = add(channel, peer);
-  contact.ready = contact.accepted = true;
-  calls += 'a';
-}
-
-void Station::on_ready(Channel& channel) noexcept {
-  require(!std::exchange(contact_of(channel).ready, true), "a channel gets ready once");
-  calls += 'r';
 }
 
 void Station::on_frame(Channel& channel, Bytes frame) noexcept {
@@ -97,16 +54,6 @@ void Station::on_frame(Channel& channel, Bytes frame) noexcept {
 }
 
 void Station::on_transfer(Channel&, Transfer&, int) noexcept { require(false, "no transfers on this link"); }
-
-void Station::on_closed(Channel& channel, const Closure& closure) noexcept {
-  Contact& contact = contact_of(channel);
-  require(closure.error > 0, "a closure has an error");
-  contact.channel = nullptr;
-  contact.error = closure.error;
-  contact.cause = closure.cause;
-  contact.can_reconnect = closure.can_reconnect;
-  calls += 'c';
-}
 
 Puppet::Puppet(Station& station)
     : process(random_id()),

@@ -2,23 +2,24 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <vector>
 
 #include "doorbell.hpp"
 #include "manual_control.hpp"
 #include "segment.hpp"
 #include "sockets.hpp"
+#include "support/recording_host.hpp"
 
 namespace weft::shm::test {
 
+using weft::test::require;
 using Frame = std::vector<std::byte>;
 
 /// A frame whose bytes depend on `seed`, which is also its first word.
 Frame make_frame(std::size_t size, std::uint64_t seed);
 
 /// What a Station has heard of one channel.
-struct Contact {
+struct Contact : weft::test::ChannelRecord {
   /// Sends the first `head_words` of `frame` as the head.
   [[nodiscard]] bool send(const Frame& frame, std::size_t head_words = 1,
                           Urgency urgency = Urgency::ordinary) const;
@@ -27,44 +28,27 @@ struct Contact {
   /// Whether `frames` are the `count` that fill() sent.
   [[nodiscard]] bool got(std::size_t count, std::size_t size) const;
 
-  /// Null once closed.
-  Channel* channel = nullptr;
-  Address peer;
-  bool ready = false;
-  bool accepted = false;
   std::deque<Frame> frames;
-  int error = 0;
-  std::string cause;
-  bool can_reconnect = false;
 };
 
-/// The real link under a host that records. A call that breaks the link contract ends the process.
-class Station final : LinkHost {
+/// The real link under a host that records.
+class Station final : public weft::test::RecordingHost<Contact> {
  public:
   explicit Station(Control& control, std::chrono::milliseconds peer_timeout = std::chrono::seconds(60));
 
-  Contact& connect(const Address& peer);
   /// Polls until nothing more is reported.
   void poll();
   [[nodiscard]] bool woken(std::chrono::milliseconds wait = {}) const {
     return readable(link->wait_descriptor(), wait);
   }
 
-  std::deque<Contact> contacts;
   /// One letter for each call but on_transfer: accepted, ready, frame, closed.
   std::string calls;
-  /// Runs inside on_frame.
-  std::function<void(Contact&)> on_each_frame;
-  Address address;
-  std::unique_ptr<Link> link;
 
  private:
-  Contact& add(Channel& channel, const Address& peer);
-  void on_accepted(Channel& channel, const Address& peer) noexcept override;
-  void on_ready(Channel& channel) noexcept override;
+  void on_recorded(Event event, const Contact&) noexcept override { calls += static_cast<char>(event); }
   void on_frame(Channel& channel, Bytes frame) noexcept override;
   void on_transfer(Channel& channel, Transfer& transfer, int error) noexcept override;
-  void on_closed(Channel& channel, const Closure& closure) noexcept override;
 };
 
 /// Another process's endpoint, played by hand: it does only what the test tells it to, right or wrong.
@@ -103,8 +87,5 @@ class Puppet {
   Slot station_slot_ = 0;
   Position position_ = 0;
 };
-
-/// Ends the process unless `condition` holds. For callbacks and fuzz targets, which cannot throw.
-void require(bool condition, const char* what);
 
 }  // namespace weft::shm::test

@@ -1,4 +1,5 @@
 // Setting connections up, over a network that loses, repeats and reorders letters.
+#include <cstdlib>
 #include <thread>
 
 #include "base/control_thread.hpp"
@@ -76,6 +77,29 @@ TEST_F(VerbsSetUp, AllToAllSucceedsWhileHalfOfTheLettersAreLost) {
   }
 }
 
+/// It sends no frames, because the double takes too long over thousands that wait for a receive buffer.
+TEST_F(VerbsSetUp, ManyRanksAllConnectAtOnceThoughLettersAreLost) {
+  const char* const asked = std::getenv("WEFT_TEST_RANKS");
+  const std::size_t ranks = asked != nullptr ? std::stoul(asked) : 48;
+  const LockedMemoryLimit limit(512 * KiB);
+  std::mt19937_64 random(1);
+  fake::filter_datagrams([&](auto) { return random() % 10 != 0 ? 1U : 0U; });
+  for (std::size_t rank = 0; rank < ranks; ++rank) add(0ms);
+  for (Station& from : stations) {
+    for (const Station& to : stations) {
+      if (&from != &to) from.connect(to);
+    }
+  }
+  pass(20s);
+  const std::size_t ends = ranks * (ranks - 1);
+  EXPECT_EQ(fake::counters().live_reliable_pairs, ends);
+  EXPECT_LT(fake::counters().datagrams, 5 * ends);
+  for (const Station& station : stations) {
+    for (const Contact& contact : station.contacts)
+      ASSERT_TRUE(contact.ready && !contact.closed()) << contact.cause;
+  }
+}
+
 TEST_F(VerbsSetUp, RequestsArePacedAndSilentPeersDoNotHoldOthersUp) {
   Station& a = add();
   Station& b = add();
@@ -144,6 +168,45 @@ TEST_F(VerbsSetUp, SuccessorWithTheSameNumbersNeverGetsItsPredecessorsFrames) {
   EXPECT_EQ(successor.contacts.size(), 1U);
   EXPECT_EQ(from_successor.received, 0U);
   EXPECT_FALSE(from_successor.closed());
+}
+
+TEST_F(VerbsSetUp, CallsToAndFromASuccessorCrossThoseToItsPredecessorInAnyOrder) {
+  for (std::uint64_t seed = 1; seed <= 100; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937_64 random(seed);
+    const LockedMemoryLimit limit(512 * KiB);
+    use_device([](fake::DeviceSpec&) {});
+    Station& a = add(2s);
+    Station& old = add(2s);
+    const auto shuffle = [&](std::uint64_t turns) {
+      for (; turns != 0; --turns) {
+        if (random() % 3 == 0) control.advance(random() % 20 * 1ms);
+        fake::step(random());
+      }
+    };
+    fake::set_delayed(true);
+    fake::filter_datagrams([&](auto) { return static_cast<unsigned>(random() % 3); });
+    Contact& to_old = a.connect(old);
+    ASSERT_TRUE(to_old.send(kBuffered) && old.connect(a).send(kBuffered));
+    shuffle(random() % 20);
+    old.kill();
+
+    Station& successor = add(2s);
+    ASSERT_EQ(Route::of(successor.address), Route::of(old.address));
+    Contact& to_successor = a.connect(successor);
+    Contact& from_successor = successor.connect(a);
+    ASSERT_TRUE(to_successor.send() && from_successor.send());
+    shuffle(40);
+    fake::filter_datagrams(nullptr);
+    fake::set_delayed(false);
+    pass(5s);
+    EXPECT_TRUE(to_old.closed());
+    EXPECT_EQ(successor.contacts.size(), 1U);
+    for (const Contact* contact : {&to_successor, &from_successor}) {
+      EXPECT_FALSE(contact->closed()) << contact->cause;
+      EXPECT_EQ(contact->received, 1U);
+    }
+  }
 }
 
 TEST_F(VerbsSetUp, CallerWithAWrongIdGetsNoQueuePairAndDoesNotLearnTheRightOne) {

@@ -1,7 +1,5 @@
 #include "station.hpp"
 
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/hash.hpp"
@@ -23,20 +21,7 @@ std::byte body_byte(std::size_t frame, std::size_t offset) {
 /// Heads take every length in turn, but stay short enough for small frames to go inline.
 std::size_t head_words(std::size_t frame) { return 1 + frame % kMaxHeadWords; }
 
-Contact& contact_of(Channel& channel) {
-  require(channel.owner != nullptr, "a call is for a channel that the host knows");
-  auto& contact = *static_cast<Contact*>(channel.owner);
-  require(contact.channel == &channel, "no call comes after on_closed");
-  return contact;
-}
-
 }  // namespace
-
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::fprintf(stderr, "not so: %s\n", what);
-  std::abort();
-}
 
 bool Contact::send(std::size_t body_size, Urgency urgency) {
   require(channel != nullptr && body_size <= channel->max_body, "the test sends what the channel takes");
@@ -61,23 +46,9 @@ bool Contact::start(Transfer& transfer) {
   return true;
 }
 
-Station::Station(Control& control, std::chrono::milliseconds peer_timeout)
-    : node(new_node()),
-      address{.network_code = kLinkType.code, .id = mix(static_cast<std::uint64_t>(node), 1)},
-      link(kLinkType.open({*this, control, peer_timeout})) {
-  link->write_address(address.network);
-  address.seal();
-  link->start(address);
+Station::Station(Control& control, std::chrono::milliseconds peer_timeout) : node(new_node()) {
+  open(kLinkType, mix(static_cast<std::uint64_t>(node), 1), control, peer_timeout);
 }
-
-Contact& Station::add(Channel& channel, const Address& peer) {
-  require(channel.owner == nullptr, "a new channel is new");
-  Contact& contact = contacts.emplace_back(Contact{.channel = &channel, .peer = peer});
-  channel.owner = &contact;
-  return contact;
-}
-
-Contact& Station::connect(const Address& peer) { return add(link->connect(peer), peer); }
 
 bool Station::poll() {
   if (!link || link->arm()) return false;
@@ -98,16 +69,14 @@ std::unique_ptr<Registration> Station::enroll(std::span<std::uint8_t> bytes, Acc
   return link->registrar()->enroll({address_of(bytes.data()), bytes.size()}, access, purpose);
 }
 
-void Station::on_accepted(Channel& channel, const Address& peer) noexcept {
-  require(peer.valid(), "an accepted peer has a valid address");
-  add(channel, peer);
-  on_ready(channel);
-}
-
-void Station::on_ready(Channel& channel) noexcept {
-  Contact& contact = contact_of(channel);
-  require(!std::exchange(contact.ready, true), "a channel gets ready once");
-  require(++ready_channels_[contact.peer.id] == 1, "a peer's old channel closes before its new one is ready");
+void Station::on_recorded(Event event, const Contact& contact) noexcept {
+  if (event == Event::closed) {
+    require(contact.transfers == 0, "transfers are returned before on_closed");
+    if (contact.ready) ready_peers_.erase(contact.peer.id);
+  } else {
+    require(ready_peers_.insert(contact.peer.id).second,
+            "a peer's old channel closes before its new one is ready");
+  }
 }
 
 void Station::on_frame(Channel& channel, Bytes frame) noexcept {
@@ -132,17 +101,6 @@ void Station::on_frame(Channel& channel, Bytes frame) noexcept {
 void Station::on_transfer(Channel& channel, Transfer& transfer, int error) noexcept {
   require(contact_of(channel).transfers-- != 0, "a transfer is returned once");
   outcomes[&transfer] = error;
-}
-
-void Station::on_closed(Channel& channel, const Closure& closure) noexcept {
-  Contact& contact = contact_of(channel);
-  require(closure.error > 0 && !closure.cause.empty(), "a closure has an error and a cause");
-  require(contact.transfers == 0, "transfers are returned before on_closed");
-  if (contact.ready) ready_channels_.erase(contact.peer.id);
-  contact.channel = nullptr;
-  contact.error = closure.error;
-  contact.cause = closure.cause;
-  contact.can_reconnect = closure.can_reconnect;
 }
 
 Puppets::Puppets(Control& control)

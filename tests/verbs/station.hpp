@@ -1,13 +1,13 @@
 // The two kinds of endpoint in tests below the framework.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "fake_verbs.hpp"
-#include "fi/link.hpp"
 #include "shm/manual_control.hpp"
+#include "support/recording_host.hpp"
 #include "verbs/mailbox.hpp"
 #include "verbs/queues.hpp"
 
@@ -16,40 +16,31 @@ namespace weft::verbs::test {
 using namespace std::chrono_literals;
 using shm::test::ManualControl;
 using shm::test::readable;
+using weft::test::require;
 
 inline constexpr std::chrono::milliseconds kTimeout = 60s;
 /// Too large to go inline.
 inline constexpr std::size_t kBuffered = 1000;
 
-/// Ends the process unless `condition` holds. For callbacks and fuzz targets, which cannot throw.
-void require(bool condition, const char* what);
-
 /// What a Station knows of one channel. Frames are numbered, and each is checked as it arrives.
-struct Contact {
+struct Contact : weft::test::ChannelRecord {
   [[nodiscard]] bool send(std::size_t body_size = 8, Urgency urgency = Urgency::ordinary);
   /// Sends until "full", and returns how many went.
   std::size_t fill(std::size_t body_size = 8);
   [[nodiscard]] bool start(Transfer& transfer);
-  [[nodiscard]] bool closed() const { return channel == nullptr; }
 
-  Channel* channel = nullptr;
-  Address peer;
-  bool ready = false;
   bool given_up = false;
   std::size_t sent = 0;
   std::size_t received = 0;
   std::size_t transfers = 0;
-  int error = 0;
-  bool can_reconnect = false;
-  std::string cause;
 };
 
-/// The real link under a host that records. A call that breaks the link contract ends the process.
-class Station final : LinkHost {
+/// The real link under a host that records.
+class Station final : public weft::test::RecordingHost<Contact> {
  public:
   explicit Station(Control& control, std::chrono::milliseconds peer_timeout = kTimeout);
 
-  Contact& connect(const Address& peer);
+  using RecordingHost::connect;
   Contact& connect(const Station& peer) { return connect(peer.address); }
   /// Polls until the link has nothing more to do. Returns false if it had nothing at all.
   bool poll();
@@ -61,25 +52,16 @@ class Station final : LinkHost {
 
   /// For fake::cut_off.
   const int node;
-  Address address;
-  std::deque<Contact> contacts;
   std::map<const Transfer*, int> outcomes;
-  /// Runs inside on_frame.
-  std::function<void(Contact&)> on_each_frame;
   /// A test sets this to keep its rig from polling.
   bool computing = false;
-  std::unique_ptr<Link> link;
 
  private:
-  Contact& add(Channel& channel, const Address& peer);
-  void on_accepted(Channel& channel, const Address& peer) noexcept override;
-  void on_ready(Channel& channel) noexcept override;
+  void on_recorded(Event event, const Contact& contact) noexcept override;
   void on_frame(Channel& channel, Bytes frame) noexcept override;
   void on_transfer(Channel& channel, Transfer& transfer, int error) noexcept override;
-  void on_closed(Channel& channel, const Closure& closure) noexcept override;
 
-  /// How many channels are open to each peer.
-  std::map<EndpointId, int> ready_channels_;
+  std::set<EndpointId> ready_peers_;
 };
 
 /// Any number of endpoints behind one mailbox, played by hand: they do what the test says, right or wrong.

@@ -1,0 +1,86 @@
+// The whole provider on the double: what a libfabric call costs the device.
+#include <cstring>
+
+#include "fixture.hpp"
+#include "support/node.hpp"
+
+namespace weft::verbs::test {
+namespace {
+
+using weft::test::Node;
+
+class VerbsProvider : public VerbsLink {
+ protected:
+  static Node open_on(const std::string& device) {
+    const ScopedSetting setting("DEVICE", device);
+    return Node();
+  }
+
+  /// The work requests of one write under a key that has been used before.
+  static std::size_t requests_of_a_write(Node& origin, Node& target, std::uint64_t level) {
+    Buffer memory(8);
+    const weft::test::Region region = target.expose(memory);
+    const Buffer data = pattern(memory.size(), 1);
+    const fi_addr_t to = origin.peer(target);
+    for (int turn = 0; turn < 2; ++turn) origin.done(origin.read(to, memory, region.start));
+    const std::size_t before = fake::counters().work_requests;
+    origin.done(origin.write(to, data, region.start, level));
+    EXPECT_BYTES(memory, data);
+    return fake::counters().work_requests - before;
+  }
+
+ private:
+  ScopedSetting links_{"LINKS", "verbs"};
+  ScopedSetting no_keepalives_{"PEER_TIMEOUT", "0"};
+};
+
+TEST_F(VerbsProvider, DeliveryCompleteWriteIsFlushedUnlessItsTargetIsSoftRoce) {
+  fake::DeviceSpec software = fake::roce_device("software", {{"10.0.0.2", IBV_GID_TYPE_ROCE_V2}});
+  software.vendor_id = 0xffffff;
+  use({fake::roce_device("adapter", {{"10.0.0.1", IBV_GID_TYPE_ROCE_V2}}), software});
+  Node on_adapter = open_on("adapter");
+  Node on_software = open_on("software");
+  EXPECT_EQ(requests_of_a_write(on_software, on_adapter, FI_DELIVERY_COMPLETE), 2U);
+  EXPECT_EQ(requests_of_a_write(on_software, on_adapter, FI_TRANSMIT_COMPLETE), 1U);
+  EXPECT_EQ(requests_of_a_write(on_adapter, on_software, FI_DELIVERY_COMPLETE), 1U);
+}
+
+TEST_F(VerbsProvider, SmallInlineLimitIsFoundInAFewTriesAndWithoutAWarning) {
+  const auto calls_to_open = [&](std::uint32_t limit) {
+    use_device([&](fake::DeviceSpec& device) { device.max_inline = limit; });
+    const Node node;
+    return fake::counters().kernel_calls;
+  };
+  const weft::test::Warnings warnings;
+  const std::size_t usual = calls_to_open(828);
+  for (const std::uint32_t limit : {32U, 0U}) EXPECT_LE(calls_to_open(limit), usual + 4);
+  EXPECT_EQ(warnings.containing("inline"), std::vector<std::string>{});
+  EXPECT_EQ(warnings.containing("ibv_"), std::vector<std::string>{});
+}
+
+TEST_F(VerbsProvider, HundredThousandDistinctAddressesTakeLinearTimeAndNoDeviceCall) {
+  Node node;
+  Address address;
+  std::memcpy(&address, node.name().data(), sizeof address);
+  const auto time_for_each = [&](std::size_t count) {
+    std::vector<Address> addresses(count);
+    for (Address& each : addresses) {
+      ++address.id;
+      address.seal();
+      each = address;
+    }
+    const auto start = weft::test::cpu_time();
+    EXPECT_EQ(fi_av_insert(node.av(), addresses.data(), count, nullptr, 0, nullptr), static_cast<int>(count));
+    return ((weft::test::cpu_time() - start) / count).count();
+  };
+  const std::size_t calls = fake::counters().kernel_calls;
+  const auto few = time_for_each(500);
+  // A scan for each address would cost two hundred times as much.
+  EXPECT_LT(time_for_each(100'000), 40 * few);
+  EXPECT_TRUE(node.quiet());
+  EXPECT_EQ(fake::counters().kernel_calls, calls);
+  EXPECT_EQ(fake::counters().datagrams, 0U);
+}
+
+}  // namespace
+}  // namespace weft::verbs::test
