@@ -61,8 +61,7 @@ inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept 
 
 bool PairChannel::write_to_pool(Head head, Bytes body, Urgency urgency) noexcept {
   if (body.size() > kMaxRingBody) {
-    // While long frames cross, they are cut to fit the shuttles, and rather wait for the next poll to bring
-    // one.
+    // While long frames cross, they are cut to fit the shuttles, and wait for the next poll to bring one.
     if (!lease_.writes_uncached() && waiting_frame_size() >= kMaxShuttleBody && shuttles_.in_use()) {
       frames_to_widen_ = kFramesToWiden;
       if (!all_consumed()) return false;
@@ -154,9 +153,7 @@ unsigned PairChannel::receive_from_shuttle(LinkHost& host, std::size_t size) noe
   const std::optional<Shuttles::Arrival> arrival = shuttles_.find(place, size);
   if (!arrival || place % kWord != 0) return refuse_entry();
   prefetch(arrival->frame);
-
   host.on_frame(*this, arrival->frame);
-
   shuttles_.keep(*arrival);
   reader_.advance(kWord);
   publish();

@@ -95,7 +95,6 @@ class PairChannel : public Channel {
   unsigned looks_ = 0;
   /// Pool frames until max_body is no longer that of a shuttle.
   unsigned frames_to_widen_ = 0;
-
   bool open_ = false;
   bool stopped_ = false;
   bool peer_pool_mapped_ = false;

@@ -13,7 +13,6 @@ namespace weft::shm {
 /// next frame there: the lines are in its cache already.
 ///
 /// Each end has kShuttles behind its ring. A place is an offset into both sets: the frame's sender's first.
-
 class Shuttles {
  public:
   /// `launchers` counts the endpoint's channels that use their own shuttles, since that takes memory.

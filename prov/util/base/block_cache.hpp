@@ -48,7 +48,6 @@ class BlockCache {
 
  private:
   static constexpr std::size_t kStep = 8;
-
 #ifdef WEFT_SANITIZED
   static constexpr std::size_t kKept = 0;  // reuse would hide a use after free
 #else

@@ -8,7 +8,6 @@
 #include <cstdint>
 
 namespace weft {
-
 namespace {
 
 constexpr std::size_t kLine = 64;

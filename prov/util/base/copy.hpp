@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstddef>
-
 #include <cstring>
-
 #include <type_traits>
 
 namespace weft {

@@ -28,7 +28,6 @@ struct Region {
   Counter* counter = nullptr;
   /// Tells it from an earlier region with the same key.
   std::uint64_t serial = 0;
-
   Pieces memory;
 };
 

@@ -56,11 +56,9 @@ bool RegionCopy::vouched_for() noexcept {
     probes_until_watching_ = kProbesBetweenWatches;
     start_watching();
   }
-
   if (!std::all_of(watches_.begin(), watches_.end(), [](const auto& watch) { return watch->intact(); })) {
     watches_.clear();
   }
-
   return !watches_.empty();
 }
 
@@ -96,7 +94,6 @@ bool RegionViews::forget(std::uint64_t key) noexcept {
 
 void RegionViews::clear() noexcept {
   with_watched_key_.clear();
-
   views_.clear();
 }
 
