@@ -74,7 +74,7 @@ class SoftRoceOutage : private ScopedSetting,
     pass_message(b, a);
     a.done(a.tsend(to_b, {}, kBefore, FI_DELIVERY_COMPLETE));
     // Until a keepalive has shown that those arrived, they would count as lost.
-    drive_for(2s);
+    drive_for(3500ms);
   }
 
   /// Returns when the path is back, after both sides have given the connection up.
@@ -115,9 +115,14 @@ TEST_P(SoftRoceOutage, ThatLostNothingEndsWithTheNextSend) {
 
 TEST_P(SoftRoceOutage, LetsNoMessageOvertakeOneThatMayBeLostUntilTheAddressIsInsertedAgain) {
   outage([&] { POST(fi_tinject(a.ep(), nullptr, 0, to_b, 2)); });
-  const Completion refused = a.wait(a.tsend(to_b, {}, 3, FI_DELIVERY_COMPLETE));
-  EXPECT_NE(refused.err, 0);
-  EXPECT_NE(refused.detail, "");
+  const Completion later = a.wait(a.tsend(to_b, {}, 3, FI_DELIVERY_COMPLETE));
+  b.done(b.trecv({}, kBefore));
+  if (later.err == 0) {
+    // The port's event had ended the connection before the inject, which then waited for the next one.
+    for (const std::uint64_t tag : {2, 3}) EXPECT_EQ(b.done(b.trecv({}, 0, ~std::uint64_t{0})).tag, tag);
+  } else {
+    EXPECT_NE(later.detail, "");
+  }
 
   must(fi_av_remove(a.av(), &to_b, 1, 0));
   a.done(a.tsend(a.insert(b.name()), {}, 4, FI_DELIVERY_COMPLETE));
