@@ -43,7 +43,7 @@ class BareRing {
   }
 
  private:
-  struct alignas(64) Slot {
+  struct alignas(64) alignas(Alignment) Slot {
     std::atomic<std::uint64_t> number;
     alignas(Alignment) std::byte bytes[Capacity];
   };
@@ -53,7 +53,7 @@ class BareRing {
     std::uint64_t known_consumed;
   } writer_;
   alignas(128) std::atomic<std::uint64_t> consumed_;
-  alignas(128) Slot slots_[Slots];
+  alignas(128) alignas(Slot) Slot slots_[Slots];
 };
 
 class BareTransport {
