@@ -50,8 +50,8 @@ inline bool PairChannel::write(Head head, Bytes body, Urgency urgency) noexcept 
     shuttles_.send(writer_, head, body);
     return true;
   }
-  if (size > kMaxRingBody || (size >= kLeastStreamedBody && writer_.streaming() && lease_.pool_is_roomy()))
-    return write_to_pool(head, body, urgency);
+  const bool streamed = size >= kLeastStreamedBody && writer_.streaming() && !lease_.writes_uncached();
+  if (size > kMaxRingBody || (streamed && lease_.pool_is_roomy())) return write_to_pool(head, body, urgency);
 
   if (!writer_.has_room(head.size_bytes() + size, urgency)) return false;
   writer_.write(head, body);

@@ -146,10 +146,13 @@ class RingWriter {
     }
     fill_first_line();
     publish(at(position_), link_word(position_, label));
+    // The next frame is likely as long. Its first line stays with the receiver, which spins on it, so a burst
+    // claims the frame after that.
+    const std::size_t length = whole_lines(kWord + size);
+    const bool burst = length != kLine && position_ >= burst_from_;
+    for (std::size_t line = burst ? length : kLine; line < (burst ? 2 * length : length); line += kLine)
+      prefetch_for_writing(at(next + line));
     position_ = next;
-    // The next frame is likely as long. Its first line stays with the receiver, which spins on it.
-    for (std::size_t line = kLine; line < kWord + size; line += kLine)
-      prefetch_for_writing(at(next) + line / kWord);
     const Position last_entry = next - next % kRingBytes + kLastEntry;
     plain_until_ = stale ? 0 : std::min(last_entry, limit(Urgency::ordinary));
   }

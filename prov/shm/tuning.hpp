@@ -50,7 +50,7 @@ inline constexpr unsigned kFramesToWiden = 64;
 inline constexpr std::size_t kBurstLines = 3;
 inline constexpr std::size_t kLinesAhead = 3;
 /// After this many, bodies from kLeastStreamedBody on prefer the pool. A frame comes one cache miss later
-/// that way, but the two ends are no longer so close that they take each other's lines.
+/// that way, but a sender near its receiver no longer runs out of room.
 inline constexpr std::size_t kStreamLines = 16;
 inline constexpr std::size_t kLeastStreamedBody = 129;
 
