@@ -175,7 +175,7 @@ def verbs_mpi(site: Site) -> list[Contender]:
     return [
         _open_mpi_on_weft(site, "ompi5-weft", ("ompi5-ucx",), FI_WEFT_LINKS="verbs"),
         # With the check, UCX never connects over Soft-RoCE.
-        _open_mpi_on_ucx(site, UCX_TLS="rc_verbs,ud_verbs,self", UCX_UD_VERBS_ETH_DGID_CHECK="n"),
+        _open_mpi_on_ucx(site, UCX_TLS="rc,ud,self", UCX_UD_VERBS_ETH_DGID_CHECK="n"),
     ]
 
 
