@@ -118,7 +118,7 @@ TEST_P(SoftRoceOutage, LetsNoMessageOvertakeOneThatMayBeLostUntilTheAddressIsIns
   const Completion later = a.wait(a.tsend(to_b, {}, 3, FI_DELIVERY_COMPLETE));
   b.done(b.trecv({}, kBefore));
   if (later.err == 0) {
-    // The port's event had ended the connection before the inject, which then waited for the next one.
+    // Right only if the connection had ended before the inject, which then waited for the next one.
     for (const std::uint64_t tag : {2, 3}) EXPECT_EQ(b.done(b.trecv({}, 0, ~std::uint64_t{0})).tag, tag);
   } else {
     EXPECT_NE(later.detail, "");
