@@ -16,6 +16,9 @@ add_executable(weft-bench fabric/endpoint.cpp fabric/floor.cpp fabric/main.cpp f
 # The floor copies with the framework's loops.
 target_link_libraries(weft-bench PRIVATE weft_bench_common weft_framework)
 
+add_executable(weft-bench-threads threads_bench.cpp fabric/endpoint.cpp)
+target_link_libraries(weft-bench-threads PRIVATE weft_bench_common benchmark::benchmark_main PkgConfig::FABRIC)
+
 # One program for each MPI ABI: Open MPI 5 runs what was built for 4.1, and Intel MPI what was built for MPICH.
 if(OPEN_MPI_FOUND)
   add_executable(weft-bench-mpi mpi/main.cpp)

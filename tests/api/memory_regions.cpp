@@ -33,6 +33,21 @@ TEST_F(Regions, CallerChoosesAnyKeyAndAddressesFromZero) {
   }
 }
 
+TEST(RegionLifetime, ARegionKeepsItsDomainOpenWhicheverThreadsOpenAndCloseIt) {
+  Domain domain;
+  const Buffer memory(8);
+  std::array<fid_mr*, 4> regions{};
+  in_threads(regions.size(), [&](std::size_t key) {
+    must(fi_mr_reg(domain.domain.get(), memory.data(), memory.size(), FI_SEND, 0, key, 0, &regions[key],
+                   nullptr));
+  });
+  for (fid_mr* region : regions) {
+    ASSERT_EQ(fi_close(&domain.domain->fid), -FI_EBUSY);
+    must(fi_close(&region->fid));
+  }
+  EXPECT_EQ(fi_close(&domain.domain.release()->fid), 0);
+}
+
 TEST_F(Regions, EachModeThatTheCallerOffersIsGrantedAndWorks) {
   for (const int mode :
        std::initializer_list<int>{FI_MR_SCALABLE, FI_MR_BASIC, FI_MR_VIRT_ADDR, FI_MR_ALLOCATED,

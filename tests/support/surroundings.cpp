@@ -49,11 +49,11 @@ ScopedSetting::~ScopedSetting() {
   }
 }
 
-Warnings::Warnings() {
+Warnings::Warnings(fi_log_level wanted) : level_(wanted) {
   collector = this;
   ops_.size = sizeof ops_;
   ops_.enabled = [](const fi_provider* provider, fi_log_level level, fi_log_subsys, std::uint64_t) -> int {
-    return level == FI_LOG_WARN && provider->name == provider_name();
+    return level == collector->level_ && provider->name == provider_name();
   };
   ops_.ready = [](const fi_provider*, fi_log_level, fi_log_subsys, std::uint64_t, std::uint64_t*) {
     return 0;

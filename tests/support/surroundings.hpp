@@ -30,10 +30,11 @@ class ScopedSetting {
   std::optional<std::string> earlier_;
 };
 
-/// Collects what the provider logs as warnings, in place of libfabric's own logging. One at a time.
+/// Collects what the provider logs as warnings, or at the `wanted` level, in place of libfabric's own
+/// logging. One at a time.
 class Warnings {
  public:
-  Warnings();
+  explicit Warnings(fi_log_level wanted = FI_LOG_WARN);
   Warnings(const Warnings&) = delete;
   Warnings& operator=(const Warnings&) = delete;
   ~Warnings();
@@ -41,6 +42,7 @@ class Warnings {
   [[nodiscard]] std::vector<std::string> containing(const std::string& text) const;
 
  private:
+  const fi_log_level level_;
   fi_ops_log ops_{};
   fid_logging logging_{};
   mutable std::mutex mutex_;

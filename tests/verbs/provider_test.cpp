@@ -34,6 +34,13 @@ class VerbsProvider : public VerbsLink {
   ScopedSetting no_keepalives_{"PEER_TIMEOUT", "0"};
 };
 
+TEST_F(VerbsProvider, TheChosenGidIsLogged) {
+  use({fake::roce_device("a", {{"fe80::1", IBV_GID_TYPE_ROCE_V2}, {"10.0.0.1", IBV_GID_TYPE_ROCE_V2}})});
+  const weft::test::Warnings log(FI_LOG_INFO);
+  const Node node = open_on("a");
+  EXPECT_EQ(log.containing("verbs uses a port 1: RoCE v2 10.0.0.1, GID index 1,").size(), 1U);
+}
+
 TEST_F(VerbsProvider, DeliveryCompleteWriteIsFlushedUnlessItsTargetIsSoftRoce) {
   fake::DeviceSpec software = fake::roce_device("software", {{"10.0.0.2", IBV_GID_TYPE_ROCE_V2}});
   software.vendor_id = 0xffffff;

@@ -27,9 +27,10 @@ void Object::require_own() const {
     refuse(FI_EOPBADSTATE, "this object belongs to the parent of this process");
 }
 
-void Object::require_closable() const {
+void Object::require_closable(std::size_t other_users) const {
   require_own();
-  if (const std::size_t users = users_) refuse(FI_EBUSY, "{} other objects still use this one", users);
+  if (const std::size_t users = users_ + other_users)
+    refuse(FI_EBUSY, "{} other objects still use this one", users);
 }
 
 }  // namespace weft::api

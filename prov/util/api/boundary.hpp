@@ -64,7 +64,7 @@ class Object {
  public:
   /// A fork child must not touch what it inherited: threads and descriptors are gone, and locks may be held.
   void require_own() const;
-  void require_closable() const;
+  void require_closable(std::size_t other_users = 0) const;
 
  private:
   template <typename>

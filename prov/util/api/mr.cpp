@@ -10,13 +10,14 @@ namespace {
 
 struct Mr : fid_mr, Object {
   using Fid = fid_mr;
-  explicit Mr(Domain& owner) : fid_mr{}, domain(owner) {}
+  explicit Mr(Domain& owner) : fid_mr{}, domain(&owner), use(owner.open_regions) {}
   Mr(const Mr&) = delete;
   ~Mr() {
     if (remote) domain->regions.close(key);
   }
 
-  Use<Domain> domain;
+  Domain* const domain;
+  const SpreadCount::One use;
   std::optional<Use<Cntr>> counter;
   std::uint64_t base = 0;
   /// Only a region with remote rights is in the domain's table, and takes up its key.
@@ -91,6 +92,7 @@ int register_attributes(fid* object, const fi_mr_attr* attributes, std::uint64_t
                         fid_mr** result) noexcept {
   return guarded([&] {
     Domain& domain = from<Domain>(object);
+    domain.require_own();
     require_flags(flags, FI_RMA_EVENT);
     required(result, "mr");
     const Region region = region_for(domain, required(attributes, "attr"));

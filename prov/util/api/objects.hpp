@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/boundary.hpp"
+#include "base/spread_count.hpp"
 #include "completion/completion_queue.hpp"
 #include "completion/counter.hpp"
 #include "completion/domain_endpoints.hpp"
@@ -47,6 +48,8 @@ struct Domain : fid_domain, Object {
   using Fid = fid_domain;
   explicit Domain(Fabric& owner) : fid_domain{}, fabric(owner) {}
 
+  void require_closable() const { Object::require_closable(open_regions.total()); }
+
   Use<Fabric> fabric;
   std::optional<Use<Eq>> events;
   /// Registrations are reported to `events`.
@@ -58,6 +61,8 @@ struct Domain : fid_domain, Object {
   int mr_mode = 0;
   RegionTable regions;
   DomainEndpoints endpoints;
+  /// Apart from the other users, because threads may open a region for each transfer.
+  SpreadCount open_regions;
 };
 
 struct Cq : fid_cq, Object {
