@@ -38,7 +38,8 @@ struct Account {
 
   /// The credit that the peer should hold, given the endpoint's free `room` and how many share it.
   [[nodiscard]] Credit target(Credit room, std::int64_t connections) const noexcept {
-    constexpr Credit kMost{.messages = 8192, .bytes = 2 << 20};
+    // Half of it must cover what a link holds in flight, or a steady stream falls back to announcing.
+    constexpr Credit kMost{.messages = 8192, .bytes = 8 << 20};
     const auto share = [&](std::int64_t Credit::*part) {
       if (room.*part <= 0) return std::max<std::int64_t>(kFirstCredit.*part - stored.*part, 0);
       return std::clamp(room.*part / (2 * connections), kFirstCredit.*part, kMost.*part);
