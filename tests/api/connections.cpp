@@ -1,4 +1,5 @@
 // First contact, and peers that close their endpoints.
+#include "api/heap.hpp"
 #include "api/suite.hpp"
 
 namespace weft::test {
@@ -72,10 +73,7 @@ TEST_F(FirstContact, SendsOfEverySizeAreAcceptedWhileThePeerComputes) {
 }
 
 /// On a network link, a set-up that nobody answers takes the whole timeout.
-class ClosedPeer : private ScopedSetting, public Pair {
- protected:
-  ClosedPeer() : ScopedSetting("PEER_TIMEOUT", "2") {}
-};
+class ClosedPeer : private ShortTimeout, public Pair {};
 
 TEST_F(ClosedPeer, WhatItSentBeforeClosingIsDelivered) {
   pass_message(a, b);
@@ -161,15 +159,18 @@ void serve_one_call(Node& server) {
   must(fi_av_remove(server.av(), &client, 1, 0));
 }
 
-void expect_clients_to_leave_nothing(std::size_t clients, const std::function<void(Node&)>& visit) {
+/// Spare buffers that the server has not yet freed after `rest` hide as much of a leak.
+void expect_clients_to_leave_nothing(std::size_t clients, const std::function<void(Node&)>& visit,
+                                     std::chrono::milliseconds rest = 20ms) {
+  const HeapMeter meter;
   Node server({.caps = FI_TAGGED | FI_SOURCE | FI_SOURCE_ERR});
   for (int warm_up = 0; warm_up < 4; ++warm_up) visit(server);
-  drive_for(20ms);
+  drive_for(rest);
   const std::size_t descriptors = open_descriptors();
-  const std::size_t heap = heap_bytes();
+  const std::size_t heap = meter.bytes();
   for (std::size_t client = 0; client < clients; ++client) visit(server);
   drive_until([&] { return open_descriptors() <= descriptors; });
-  drive_until([&] { return heap_bytes() <= heap + 64 * KiB; });
+  drive_until([&] { return meter.bytes() <= heap + 64 * KiB; });
 }
 
 void call_and_close(Node& server) {
@@ -182,20 +183,24 @@ void call_and_close(Node& server) {
 TEST(Clients, ThatCallAndCloseLeaveNothingBehind) { expect_clients_to_leave_nothing(10, call_and_close); }
 
 TEST(HugeClients, ThatCallAndCloseLeaveNothingBehind) {
-  expect_clients_to_leave_nothing(scaled(1000), call_and_close);
+  expect_clients_to_leave_nothing(scaled(1000), call_and_close, 3s);
 }
 
+const Part kClient("client", [](const Line& parent) {
+  Node client;
+  Buffer server(client.name().size());
+  for (std::uint8_t& byte : server) byte = parent.hear<std::uint8_t>();
+  client.done(client.tsend(client.insert(server), {}, 1));
+  client.done(client.trecv({}, 2));
+  parent.signal();
+  parent.sleep();
+});
+
 TEST(ProcessesClients, ThatCallAndAreKilledLeaveNothingBehind) {
-  const ScopedSetting timeout("PEER_TIMEOUT", "2");
+  const ShortTimeout timeout;
   expect_clients_to_leave_nothing(scaled(10), [](Node& server) {
-    const Buffer name = server.name();
-    const Child child([&](const Line& parent) {
-      Node client;
-      client.done(client.tsend(client.insert(name), {}, 1));
-      client.done(client.trecv({}, 2));
-      parent.signal();
-      parent.sleep();
-    });
+    const Child child = kClient.start();
+    for (const std::uint8_t byte : server.name()) child.say(byte);
     serve_one_call(server);
     child.await();
   });

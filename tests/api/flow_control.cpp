@@ -1,6 +1,7 @@
 // Floods: memory stays bounded, matching goes on, and nothing is lost.
 #include <malloc.h>
 
+#include "api/heap.hpp"
 #include "api/suite.hpp"
 
 namespace weft::test {
@@ -62,17 +63,18 @@ class Flood {
 
 TEST(FlowControl, PastTheBudgetPayloadsWaitAtTheirSendersAndMatchingGoesOn) {
   const ScopedSetting budget("UNEXPECTED_BUDGET", "64K");
+  const HeapMeter meter;
   Node receiver;
   Node quiet_peer;
   std::array<Node, 3> senders{Node(Flood::kOptions), Node(Flood::kOptions), Node(Flood::kOptions)};
   for (Node& sender : senders) pass_message(sender, receiver, 4 * KiB);
-  const std::size_t before = heap_bytes();
+  const std::size_t before = meter.bytes();
   std::vector<Flood> floods;
   for (Node& sender : senders) {
     floods.emplace_back(sender, receiver, 4 * KiB).send(400);
     await_arrivals(sender, receiver);
   }
-  EXPECT_LT(heap_bytes(), before + 3 * 400 * 4 * KiB / 2);
+  EXPECT_LT(meter.bytes(), before + 3 * 400 * 4 * KiB / 2);
   pass_message(quiet_peer, receiver, kMedium);
   for (Flood& flood : floods) flood.receive_last();
   for (Flood& flood : floods) flood.receive_the_rest();
@@ -109,13 +111,14 @@ TEST(FlowControl, InjectsIntoAFullLinkAreRefusedOrDeliveredUnaided) {
 
 TEST(HugeFlood, TwoGibibytesOfferedTakeUnderAHundredMebibytes) {
   // Both ends are in this process, and both count.
+  const HeapMeter meter;
   const std::size_t before = memory_in_use();
   Node sender(Flood::kOptions);
   Node receiver;
   Flood flood(sender, receiver, 32 * KiB);
   flood.send(2 * GiB / (32 * KiB));
   await_arrivals(sender, receiver);
-  EXPECT_LT(resident_bytes(), before + 100 * MiB);
+  EXPECT_LT(resident_bytes(), before + meter.below() + 100 * MiB);
   flood.receive_the_rest();
 }
 
@@ -136,6 +139,7 @@ TEST(HugeFlood, SmallMessagesCostLittleStopAtALimitAndGiveTheirMemoryBack) {
   Node receiver;
   pass_message(sender, receiver);
   const fi_addr_t to = sender.peer(receiver);
+  const HeapMeter meter;
   const std::size_t before = memory_in_use();
   std::uint64_t sent = 0;
   const auto inject = [&] { return fi_tinject(sender.ep(), &sent, sizeof sent, to, 1); };
@@ -157,7 +161,7 @@ TEST(HugeFlood, SmallMessagesCostLittleStopAtALimitAndGiveTheirMemoryBack) {
       fail("message " + std::to_string(expected) + " is wrong");
   }
   pass_message(sender, receiver);
-  EXPECT_LT(memory_in_use(), before + 32 * MiB);
+  EXPECT_LT(memory_in_use(), before + meter.below() + 32 * MiB);
 }
 
 }  // namespace

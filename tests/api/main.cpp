@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "api/two_hosts.hpp"
+#include "api/parts.hpp"
 
 namespace {
 
@@ -17,7 +17,8 @@ Checks the libfabric provider FI_PROVIDER (default: weft) over the link that FI_
                            COMMAND sets them.
 
 Suites:    Processes* need several processes, Huge* move gibibytes, Threads* use several threads.
-Variables: WEFT_TEST_PATIENCE  seconds that any wait may take (default: 30)
+Variables: WEFT_TEST_PATIENCE  seconds that any wait may take (default: 30); more also lengthens
+                               the peer timeout of the cases that wait for it
            WEFT_TEST_SCALE     multiplies the seeds and rounds of randomised cases (default: 1)
            WEFT_TEST_SEED      the first seed (default: 1)
 )";
@@ -26,7 +27,7 @@ Variables: WEFT_TEST_PATIENCE  seconds that any wait may take (default: 30)
 
 int main(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
-  if (first == "--peer") return weft::test::run_as_peer();
+  if (first == "--peer" && argc == 3) return weft::test::Part::play(argv[2]);
   if (first == "--help" || first == "-h") return std::fputs(kUsage, stdout) < 0 ? 1 : 0;
 
   testing::InitGoogleTest(&argc, argv);

@@ -7,7 +7,7 @@
 #include <random>
 #include <thread>
 
-#include "support/child.hpp"
+#include "api/parts.hpp"
 #include "support/node.hpp"
 #include "support/surroundings.hpp"
 
@@ -27,6 +27,20 @@ inline constexpr std::uint64_t kAnyTag = ~std::uint64_t{0};
 inline constexpr std::uint64_t kCqData = 0xfedc'ba98'7654'3210;
 /// Fills memory that must not be written.
 inline constexpr std::uint8_t kGuard = 0xa5;
+
+/// Shortens the peer timeout, for a case that waits for it. A set-up must still fit in it, so it is no less
+/// than a fifteenth of patience().
+class ShortTimeout {
+ public:
+  explicit ShortTimeout(std::chrono::seconds least = 2s)
+      : length(std::max(least, std::chrono::duration_cast<std::chrono::seconds>(patience() / 15))),
+        setting_("PEER_TIMEOUT", std::to_string(length.count())) {}
+
+  const std::chrono::seconds length;
+
+ private:
+  ScopedSetting setting_;
+};
 
 /// Two endpoints that know each other's address and have not talked yet.
 class Pair : public testing::Test {

@@ -177,10 +177,15 @@ TEST(ThreadsAutoProgress, SiteCanTurnItOnForCallersThatDoNotAsk) {
 }
 
 TEST(ThreadsAutoProgress, ClosingUnderLoadJoinsTheThread) {
-  const ScopedSetting timeout("PEER_TIMEOUT", "3");
+  const ShortTimeout timeout(3s);
   const Options options{.progress = FI_PROGRESS_AUTO};
   const Buffer data = pattern(kMedium, 1);
   Node sender(options);
+  {
+    // Where a message of this size is registered, the first starts the memory monitor's thread, which stays.
+    Node first(options);
+    pass_message(sender, first, kMedium);
+  }
   const std::size_t threads = running_threads();
   for (std::size_t round = 0; round < scaled(4); ++round) {
     std::vector<Buffer> rooms(40, Buffer(kMedium));

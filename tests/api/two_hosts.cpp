@@ -1,10 +1,8 @@
-#include "api/two_hosts.hpp"
-
+// The part of the suite whose second endpoint may be on another host.
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 
 #include "api/suite.hpp"
 
@@ -64,6 +62,8 @@ void obey(const Line& line) {
   }
 }
 
+const Part kObedient("obedient", obey);
+
 class ProcessesTwoHosts : public testing::Test {
  protected:
   ProcessesTwoHosts() {
@@ -81,8 +81,8 @@ class ProcessesTwoHosts : public testing::Test {
 
   static constexpr std::array<std::size_t, 8> kSizes{0,      8,          128, kEager, kMedium, 64 * KiB + 1,
                                                      kLarge, kPeerMemory};
-  ScopedSetting timeout{"PEER_TIMEOUT", "5"};
-  Child peer{peer_launcher + " '" + std::filesystem::read_symlink("/proc/self/exe").string() + "' --peer"};
+  ShortTimeout timeout{5s};
+  Child peer = kObedient.launch(peer_launcher);
   Node node;
   fi_addr_t to = FI_ADDR_NOTAVAIL;
 };
@@ -138,12 +138,5 @@ TEST_F(ProcessesTwoHosts, KilledPeerFailsWhatWaitsForIt) {
 }
 
 }  // namespace
-
-int run_as_peer() {
-  // Whatever a library prints must stay off the line.
-  const Line line(STDIN_FILENO, dup(STDOUT_FILENO));
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  return status_of([&] { obey(line); });
-}
 
 }  // namespace weft::test
