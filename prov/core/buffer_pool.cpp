@@ -5,6 +5,11 @@
 #include "wire.hpp"
 
 namespace weft::core {
+namespace {
+
+constexpr std::size_t kPage = 4096;
+
+}  // namespace
 
 BufferPool::BufferPool(Domain& domain) noexcept : domain_(domain) {
   const std::size_t capacity = domain.choice.capacity;
@@ -22,13 +27,18 @@ Buffer& BufferPool::make(std::size_t room) {
   std::list<Buffer> made(1);
   Buffer& buffer = made.front();
   const std::size_t size = choice.prefix + room;
+  const bool large = room > shelves_[1].room;
   // Left unwritten, so that only the pages that messages reach take up memory.
-  buffer.storage = std::make_unique_for_overwrite<std::byte[]>(size);
-  buffer.message = buffer.storage.get() + choice.prefix;
+  buffer.storage = std::make_unique_for_overwrite<std::byte[]>(size + (large ? kPage : 0));
+  std::byte* start = buffer.storage.get();
+  // Some AMD processors copy 15 times slower if the target lies a few bytes further into its page than the
+  // source does, and callers' large buffers tend to begin near the start of a page.
+  if (large) start += (kPage / 2 - reinterpret_cast<std::uintptr_t>(start)) % kPage;
+  buffer.message = start + choice.prefix;
   buffer.room = room;
   buffer.place = made.begin();
   if (choice.demands(FI_MR_LOCAL)) {
-    buffer.region = domain_.register_buffer({reinterpret_cast<std::uintptr_t>(buffer.storage.get()), size});
+    buffer.region = domain_.register_buffer({reinterpret_cast<std::uintptr_t>(start), size});
     if (choice.demands(FI_MR_ENDPOINT)) {
       domain_.check(fi_mr_bind(buffer.region.get(), &endpoint_->fid, 0), "fi_mr_bind");
       domain_.check(fi_mr_enable(buffer.region.get()), "fi_mr_enable");

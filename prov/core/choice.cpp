@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/identity.hpp"
+#include "base/process.hpp"
 #include "base/stand_in.hpp"
 #include "base/text.hpp"
 #include "wire.hpp"
@@ -19,14 +20,17 @@ namespace {
 /// The flag with which libfabric's own layered providers leave each other out of fi_getinfo's answer.
 constexpr std::uint64_t kUnlayeredOnly = std::uint64_t{1} << 59;
 
-/// Each message over TCP costs a system call, so they are large. Elsewhere buffers may be pinned, and ofi_rxm
-/// sends up to 16 KiB in one piece.
-constexpr std::size_t kTcpCapacity = (std::size_t{64} << 10) + wire::kFrameOverhead;
-constexpr std::size_t kUsualCapacity = std::size_t{16} << 10;
-constexpr std::size_t kLeastCapacity = kLeastMaxBody + wire::kFrameOverhead;
 /// Up to here, copying a message twice costs less than the two more trips of a rendezvous over TCP.
 constexpr std::size_t kTcpEagerLimit = std::size_t{128} << 10;
+/// Each message over TCP costs a system call, so they are large: two of the largest frames, or four of half
+/// that size. Elsewhere buffers may be pinned, and ofi_rxm sends up to 16 KiB in one piece.
+constexpr std::size_t kTcpCapacity = 2 * kTcpEagerLimit + 4 * wire::kFrameOverhead;
+constexpr std::size_t kUsualCapacity = std::size_t{16} << 10;
+constexpr std::size_t kLeastCapacity = kLeastMaxBody + wire::kFrameOverhead;
 constexpr std::size_t kLargestTransfer = std::size_t{1} << 30;
+/// ofi_rxm closes a connection, then takes its last completions and posts their buffers to it again, which
+/// crashes. It posts to a shared queue instead if it has one. It makes buffers by the 1024; some stay spare.
+constexpr std::size_t kSharedReceives = 896;
 constexpr std::uint64_t kReadCaps = FI_RMA | FI_READ | FI_REMOTE_READ;
 
 Info query(const std::string& provider, std::uint64_t flags) {
@@ -123,6 +127,17 @@ void stand_in_below(Choice& choice) {
   std::free(std::exchange(choice.info->fabric_attr->prov_name, name));
 }
 
+/// librdmacm opens each device once and keeps it, so a fork child gets its parent's, on which it cannot send.
+void refuse_inherited_devices(const std::string& provider) {
+  static constinit std::optional<std::uint32_t> opened_in;
+  const std::lock_guard guard(process_lock());
+  if (!opened_in) opened_in = fork_generation();
+  if (*opened_in != fork_generation()) {
+    refuse(FI_ENODATA, "provider {} was used before this process was forked, and works again only after exec",
+           provider);
+  }
+}
+
 }  // namespace
 
 void check_name_size(const std::string& provider, std::size_t size) {
@@ -148,9 +163,13 @@ Choice choose() {
     refuse(FI_ENODATA, "provider {} carries messages of {} bytes, but we need {}", choice.provider, largest,
            kLeastCapacity + choice.prefix);
   }
-  if (choice.layered() && !query(choice.provider, 0)) stand_in_below(choice);
-  choice.capacity =
-      std::min(choice.over_tcp && !choice.layered() ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
+  if (names_layer(choice.provider, "verbs")) {
+    refuse_inherited_devices(choice.provider);
+    if (names_layer(choice.provider, "ofi_rxm")) choice.shared_receives = kSharedReceives;
+  }
+  if (choice.shared_receives != 0 || (choice.layered() && !query(choice.provider, 0))) stand_in_below(choice);
+  choice.capacity = std::min(choice.plain_tcp() ? kTcpCapacity : kUsualCapacity, largest - choice.prefix);
+  choice.max_body = std::min(choice.capacity - wire::kFrameOverhead, kTcpEagerLimit);
 
   if (can_read(choice)) {
     choice.traits = {.level = Level::bulk,

@@ -27,17 +27,23 @@ struct Choice {
   std::string provider;
   /// Its lower layer, if that needs a StandIn.
   std::string hidden;
+  /// The size of the receive queue that the lower layer's connections must share, or zero.
+  std::size_t shared_receives = 0;
   LinkTraits traits;
   /// Bytes that the provider wants before each message.
   std::size_t prefix = 0;
   /// The largest message, without that prefix.
   std::size_t capacity = 0;
+  /// Of a frame.
+  std::size_t max_body = 0;
   /// An endpoint's name is the address of a listening TCP socket.
   bool over_tcp = false;
   /// An adapter serves reads, so closing a registration stops those under way.
   bool on_adapter = false;
 
   [[nodiscard]] bool layered() const noexcept { return provider.find(';') != std::string::npos; }
+  /// tcp or net, with no layer above it.
+  [[nodiscard]] bool plain_tcp() const noexcept { return over_tcp && !layered(); }
   [[nodiscard]] bool demands(int mr_mode) const noexcept {
     return (info->domain_attr->mr_mode & mr_mode) != 0;
   }

@@ -17,6 +17,7 @@ constexpr int kLastWordSweeps = 4;
 void Exchange::close(Conversation& channel) noexcept {
   channel.given_up = true;
   const std::lock_guard guard(domain_.mutex);
+  seal(channel);
   end(channel, FI_ECONNABORTED, "we closed the channel", Outlook::peer_may_live);
 }
 
@@ -61,6 +62,7 @@ void Exchange::finish_endings() noexcept {
 }
 
 void Exchange::finish(Conversation& channel) noexcept {
+  seal(channel);
   channel.unlink();
   channel.state = State::ended;
   channel.vigil = {};

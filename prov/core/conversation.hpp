@@ -96,7 +96,12 @@ struct Conversation final : Channel, WaitHook {
   unsigned owed = 0;
   /// Accepted frames that the provider has not taken.
   Items unsent;
-  /// How many buffers are there or with the provider, and how many with the provider alone.
+  /// Comes after those, and waits for more frames. It is in the Exchange's list of such.
+  Buffer* bundle = nullptr;
+  /// How many frames were accepted since the drive numbered `burst_drive`.
+  unsigned burst = 0;
+  std::uint64_t burst_drive = 0;
+  /// How many buffers are in these places or with the provider, and how many with the provider alone.
   std::size_t buffers = 0;
   std::size_t sending = 0;
   /// Copies of frames that completed before their turn.

@@ -38,6 +38,7 @@ class CoreLink final : public Link {
       const std::lock_guard control(control_);
       watch_.reset();
       timer_.reset();
+      exchange_->stop_timer();
     }
     const std::lock_guard guard(domain_->mutex);
     exchange_.reset();

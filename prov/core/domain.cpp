@@ -17,7 +17,7 @@ Domain::Region::~Region() {
 }
 
 Domain::Domain(Choice chosen) : choice(std::move(chosen)) {
-  const StandIn stand_in(choice.hidden);
+  const StandIn stand_in(choice.hidden, choice.shared_receives);
   fid_fabric* fabric = nullptr;
   check(fi_fabric(choice.info->fabric_attr, &fabric, nullptr), "fi_fabric");
   fabric_.reset(fabric);

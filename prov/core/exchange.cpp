@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -16,7 +15,6 @@ using namespace std::chrono_literals;
 
 /// Some milliseconds of spinning: far longer than an answer takes.
 constexpr unsigned kQuietPollsUntilIdle = 8192;
-constexpr auto kSilenceBeforeClosing = 100ms;
 constexpr auto kLongestFarewell = 2s;
 
 }  // namespace
@@ -33,28 +31,19 @@ Exchange::Exchange(Domain& domain, const LinkContext& context)
       control_(context.control),
       timeout_(context.peer_timeout),
       sweep_period_(timeout_ == 0ms ? 250ms : std::clamp(timeout_ / 8, 1ms, 250ms)),
+      bundle_timer_(control_.timer([this] { on_bundles_due(); })),
       port_(domain) {}
 
 Exchange::~Exchange() {
+  seal_all();
   for (auto& [token, channel] : channels_) {
     if (channel.state != State::open) continue;
     channel.owe(wire::Kind::gone);
     flush(channel);
   }
-  // Some providers send only when they are driven. And ofi_rxm over verbs crashes if a message arrives as it
-  // closes, so there the peers get time to hear us and fall silent.
-  const bool fragile = domain_.choice.layered() && !domain_.choice.over_tcp && !channels_.empty();
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
-  for (Clock::time_point now = start, heard = start; now < start + kLongestFarewell; now = Clock::now()) {
-    if (take_completions(Frames::copied)) {
-      heard = Clock::now();
-    } else if (!fragile || now >= heard + kSilenceBeforeClosing) {
-      break;
-    } else {
-      std::this_thread::sleep_for(200us);
-    }
-  }
+  // Some providers send only when they are driven.
+  const Control::Clock::time_point limit = control_.now() + kLongestFarewell;
+  while (take_completions(Frames::copied) && control_.now() < limit) continue;
   discard(reports_);
 }
 
@@ -70,7 +59,7 @@ Conversation& Exchange::make_channel(const Address& peer, std::uint64_t token) {
     Conversation& channel = channels_.try_emplace(token, *this, peer, token, ++last_serial_).first->second;
     by_peer_.emplace(peer.id, &channel);
     channel.route = route;
-    channel.max_body = domain_.choice.capacity - wire::kFrameOverhead;
+    channel.max_body = domain_.choice.max_body;
     stir();
     return channel;
   } catch (...) {
@@ -94,26 +83,41 @@ void Exchange::stir() noexcept {
   pace_.store(Pace::busy, std::memory_order_relaxed);
 }
 
-bool Exchange::take_completions(Frames frames) noexcept {
-  const std::span<const Completion> completions = port_.poll();
+bool Exchange::dispatch(std::span<const Completion> completions, Frames frames) noexcept {
+  const bool any = !completions.empty() || (frames != Frames::put_off && !put_off_.empty());
+  while (frames != Frames::put_off && !put_off_.empty()) {
+    auto& buffer = static_cast<Buffer&>(pop(put_off_));
+    on_received(buffer, buffer.payload_size, frames);
+  }
   for (const Completion& completion : completions) {
     Operation* const operation = completion.operation;
     if (operation == nullptr) continue;
-    if (operation->role == Item::Role::receive) {
-      on_received(static_cast<Buffer&>(*operation), completion.size, frames);
-    } else if (operation->role == Item::Role::send) {
+    if (operation->role == Item::Role::send) {
       on_sent(static_cast<Buffer&>(*operation), completion.error);
-    } else {
+    } else if (operation->role == Item::Role::read) {
       on_read(static_cast<Read&>(*operation), completion.error);
+    } else if (frames == Frames::put_off) {
+      static_cast<Buffer&>(*operation).payload_size = completion.size;
+      put_off_.push_back(*operation);
+    } else {
+      on_received(static_cast<Buffer&>(*operation), completion.size, frames);
     }
   }
-  return !completions.empty();
+  return any;
 }
 
-bool Exchange::drive(Frames frames) noexcept {
-  bool eventful = take_completions(frames);
+bool Exchange::take_completions(Frames frames) noexcept { return dispatch(port_.poll(), frames); }
+
+bool Exchange::drive() noexcept { return drive(Frames::copied); }
+
+// Inlined for the same reason as Port::poll().
+[[gnu::always_inline]] inline bool Exchange::drive(Frames frames) noexcept {
+  ++drives_;
+  if (!open_bundles_.empty()) seal_all();
+  bool eventful = dispatch(port_.poll(), ending_.empty() ? frames : Frames::copied);
   if (!blocked_.empty()) retry_blocked();
-  if (!ending_.empty()) {
+  // Taking a closing channel's last frames from the provider needs the receive buffers.
+  if (!ending_.empty() && lent_ == 0) {
     finish_endings();
     eventful = true;
   }
@@ -144,16 +148,21 @@ void Exchange::poll() noexcept {
   while (!batch.empty()) retire(pop(batch));
 }
 
+void Exchange::report_frames(Item& item) noexcept {
+  Conversation& channel = *item.channel;
+  Bytes rest = item.frame;
+  while (!rest.empty() && !channel.given_up) {
+    host_.on_frame(channel, item.bundled ? wire::unbundle(rest) : std::exchange(rest, {}));
+  }
+  if (!rest.empty()) item.frame = {};
+}
+
 void Exchange::report(Item& item) noexcept {
   Conversation& channel = *item.channel;
   switch (item.role) {
     case Item::Role::receive:
     case Item::Role::copy:
-      if (channel.given_up) {
-        item.frame = {};
-      } else {
-        host_.on_frame(channel, item.frame);
-      }
+      report_frames(item);
       break;
     case Item::Role::read:
       host_.on_transfer(channel, static_cast<Read&>(item).transfer, static_cast<Read&>(item).error);
@@ -183,6 +192,7 @@ void Exchange::retire(Item& item) noexcept {
     }
   }
   if (item.role == Item::Role::receive) {
+    --lent_;
     port_.recycle(static_cast<Buffer&>(item));
   } else if (item.role == Item::Role::copy) {
     delete &static_cast<Copy&>(item);
@@ -196,6 +206,7 @@ void Exchange::retire(Item& item) noexcept {
 bool Exchange::drained() noexcept {
   // A completed send may still be in a socket that closing would reset, so only the peer's word counts.
   const std::lock_guard guard(domain_.mutex);
+  seal_all();
   bool all_arrived = true;
   for (auto& [token, channel] : channels_) {
     if (!channel.live() || channel.outflow.all_arrived()) continue;

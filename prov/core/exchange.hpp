@@ -30,12 +30,15 @@ class Exchange {
   [[nodiscard]] Pace pace() const noexcept { return pace_.load(std::memory_order_relaxed); }
   [[nodiscard]] Conversation::Duration sweep_period() const noexcept { return sweep_period_; }
 
+  /// Needs the control lock, and not the mutex.
+  void stop_timer() noexcept { bundle_timer_.reset(); }
+
   // These need it held.
 
   void set_address(const Address& self) noexcept { self_ = self; }
   [[nodiscard]] Port& port() noexcept { return port_; }
   /// Drives the provider outside poll(). Returns whether anything happened.
-  bool drive() noexcept { return drive(Frames::copied); }
+  bool drive() noexcept;
   /// Looks after every channel's deadlines. To be called once in each sweep_period().
   void sweep() noexcept;
   /// Whether poll() has something to report, or "full" may have cleared since it last ran.
@@ -47,19 +50,31 @@ class Exchange {
 
  private:
   using State = Conversation::State;
-  /// Whether a frame may be reported straight from its receive buffer.
-  enum class Frames : std::uint8_t { lent, copied };
+  /// What becomes of a message that has arrived.
+  enum class Frames : std::uint8_t {
+    /// A frame is reported straight from its receive buffer.
+    lent,
+    copied,
+    /// It stays in its buffer, unread, until the next drive.
+    put_off,
+  };
   enum class Outlook : std::uint8_t { peer_gone, peer_may_live };
 
   // exchange.cpp
   Conversation& make_channel(const Address& peer, std::uint64_t token);
   bool drive(Frames frames) noexcept;
+  bool dispatch(std::span<const Completion> completions, Frames frames) noexcept;
   bool take_completions(Frames frames) noexcept;
   void stir() noexcept;
+  void report_frames(Item& item) noexcept;
   void report(Item& item) noexcept;
   void retire(Item& item) noexcept;
 
   // sending.cpp
+  bool accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
+  /// Takes credit and a buffer with `room` for a payload that has `size` so far. Null means "full".
+  Buffer* begin_message(Conversation& channel, std::size_t size, std::size_t room, Urgency urgency) noexcept;
+  void submit(Buffer& buffer) noexcept;
   void flush(Conversation& channel) noexcept;
   bool flush_owed(Conversation& channel);
   bool flush_frames(Conversation& channel) noexcept;
@@ -67,6 +82,13 @@ class Exchange {
   bool post(Conversation& channel, Buffer& buffer, wire::Kind kind) noexcept;
   void retry_blocked() noexcept;
   void on_sent(Buffer& buffer, int error) noexcept;
+
+  // bundling.cpp
+  /// Returns whether the frame was put in a bundle.
+  bool bundle(Conversation& channel, Head head, Bytes body) noexcept;
+  void seal(Conversation& channel) noexcept;
+  void seal_all() noexcept;
+  void on_bundles_due() noexcept;
 
   // receiving.cpp
   void on_received(Buffer& buffer, std::size_t size, Frames frames) noexcept;
@@ -106,11 +128,24 @@ class Exchange {
   bool polled_ = false;
   bool news_ = false;
   std::size_t open_channels_ = 0;
+  /// Receive buffers whose frames are being reported.
+  std::size_t lent_ = 0;
   std::uint64_t last_serial_ = 0;
+
+  std::uint64_t drives_ = 0;
+  /// Runs while a bundle may be open.
+  std::unique_ptr<Control::Timer> bundle_timer_;
+  bool bundles_timed_ = false;
+  /// The credit's worth of frames that went into bundles since the timer started.
+  int bundled_cost_ = 0;
+  /// How many more frames of bursts go alone.
+  unsigned bundling_pause_ = 0;
 
   std::unordered_map<std::uint64_t, Conversation> channels_;
   std::unordered_multimap<EndpointId, Conversation*> by_peer_;
   Items reports_;
+  Items put_off_;
+  Items open_bundles_;
   /// Openings that wait for the closures in `ending_`.
   Items accepting_;
   Conversations blocked_;

@@ -29,6 +29,13 @@ class Outflow {
     spent_ += cost_of(frame_size);
     ++accepted_;
   }
+  /// For a bundle that grows. Returns false, and spends nothing, if the window has no room.
+  [[nodiscard]] bool spend_more(std::size_t old_size, std::size_t new_size) noexcept {
+    const int more = cost_of(new_size) - cost_of(old_size);
+    if (lead(spent_, returned_) + more > kWindow) return false;
+    spent_ += more;
+    return true;
+  }
   void count_sent() noexcept { ++sent_; }
   [[nodiscard]] Count sent() const noexcept { return sent_; }
 

@@ -7,6 +7,7 @@
 
 #include "domain.hpp"
 #include "flow.hpp"
+#include "wire.hpp"
 
 namespace weft::core {
 
@@ -32,6 +33,8 @@ struct Item : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost
   Item& operator=(const Item&) = delete;
 
   Role role;
+  /// It holds a wire::Kind::bundle, not one frame.
+  bool bundled = false;
   Conversation* channel;
   /// For Role::receive and Role::copy.
   Bytes frame;
@@ -61,7 +64,7 @@ struct Operation : Item {
 struct Buffer : Operation {
   Buffer() noexcept : Operation(Role::send, nullptr) {}
 
-  /// The provider's prefix, then `message`.
+  /// Holds `message`, and the provider's prefix just before it.
   std::unique_ptr<std::byte[]> storage;
   Fid<fid_mr> region;
   void* descriptor = nullptr;
@@ -73,8 +76,11 @@ struct Buffer : Operation {
 
 /// A frame that could not be reported at once. Copying it lets the receive buffer go back to the provider.
 struct Copy : Item {
-  Copy(Conversation& whose, Bytes original, Count number)
-      : Item(Role::copy, &whose), bytes(original.begin(), original.end()), sequence(number) {
+  Copy(Conversation& whose, const wire::Message& original)
+      : Item(Role::copy, &whose),
+        bytes(original.payload.begin(), original.payload.end()),
+        sequence(original.header.sequence) {
+    bundled = original.kind() == wire::Kind::bundle;
     frame = bytes;
   }
 

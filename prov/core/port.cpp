@@ -12,6 +12,9 @@ namespace weft::core {
 namespace {
 
 constexpr std::size_t kLeastReceives = 32;
+/// tcp leaves a message in its socket until there is a buffer, and a few buffers stay in the processor's
+/// cache.
+constexpr std::size_t kSpareTcpReceives = 4;
 constexpr unsigned kUnusedLaneStride = 256;
 constexpr std::size_t kRotation = 2048;
 
@@ -48,7 +51,7 @@ Port::Port(Domain& domain)
   main_ = open_side(domain_.for_messages(), name_);
   buffers_.serve(*main_.endpoint);
   // tcp clears 17 MB at the first receive, which a job on one host never needs. Its listening socket rings.
-  if (choice_.over_tcp && !choice_.layered() && main_.wait_descriptor >= 0) return;
+  if (choice_.plain_tcp() && main_.wait_descriptor >= 0) return;
   receives_wanted_ = std::min(kLeastReceives, choice_.info->rx_attr->size);
   post_receives();
 }
@@ -71,7 +74,7 @@ Port::Side Port::open_side(fid_domain* domain, Name& name) {
   side.queue.reset(queue);
   if (waitable) domain_.check(fi_control(&queue->fid, FI_GETWAIT, &side.wait_descriptor), "FI_GETWAIT");
 
-  const StandIn stand_in(choice_.hidden);
+  const StandIn stand_in(choice_.hidden, choice_.shared_receives);
   fid_ep* opened = nullptr;
   domain_.check(fi_endpoint(domain, choice_.info.get(), &opened, nullptr), "fi_endpoint");
   side.endpoint.reset(opened);
@@ -139,53 +142,63 @@ long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
     const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.from_main);
     return result == 0 ? kInjected : result;
   }
-  return fi_send(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + size, buffer.descriptor,
-                 route->second.from_main, &buffer.context);
+  return fi_send(main_.endpoint.get(), buffer.message - choice_.prefix, choice_.prefix + size,
+                 buffer.descriptor, route->second.from_main, &buffer.context);
 }
 
 void Port::post_receives() {
   while (receives_ < receives_wanted_) {
     Buffer& buffer = buffers_.take(choice_.capacity);
     const std::size_t counted = ++receives_;
-    recycle(buffer);
+    post_receive(buffer);
     if (receives_ != counted) return;
   }
 }
 
 void Port::replenish(std::size_t channels) noexcept {
-  receives_wanted_ = std::min(std::max(kLeastReceives, channels + kBatch), choice_.info->rx_attr->size);
+  const std::size_t wanted =
+      choice_.plain_tcp() ? channels + kSpareTcpReceives : std::max(kLeastReceives, channels + kBatch);
+  receives_wanted_ = std::min(wanted, choice_.info->rx_attr->size);
   try {
     post_receives();
   } catch (const std::exception& error) {
     warn("the core link has fewer receive buffers than it wants: {}", error.what());
   }
+  // Other buffers are small enough to stay until a message has used them.
+  if (!choice_.plain_tcp()) return;
+  auto newest = posted_.rbegin();
+  for (std::size_t count = receives_; count > receives_wanted_ && newest != posted_.rend(); --count) {
+    fi_cancel(&main_.endpoint->fid, &static_cast<Buffer&>(*newest++).context);
+  }
 }
 
-void Port::recycle(Buffer& buffer) noexcept {
+void Port::post_receive(Buffer& buffer) noexcept {
   buffer.role = Item::Role::receive;
   if (receives_ > receives_wanted_ ||
-      fi_recv(main_.endpoint.get(), buffer.storage.get(), choice_.prefix + choice_.capacity,
+      fi_recv(main_.endpoint.get(), buffer.message - choice_.prefix, choice_.prefix + choice_.capacity,
               buffer.descriptor, FI_ADDR_UNSPEC, &buffer.context) != 0) {
     --receives_;
     buffers_.give_back(buffer);
+  } else {
+    posted_.push_back(buffer);
   }
 }
 
-std::span<const Completion> Port::poll() noexcept {
-  std::size_t count = poll(main_, completions_.data());
+void Port::post_used() noexcept {
+  while (!used_.empty()) post_receive(static_cast<Buffer&>(pop(used_)));
+}
+
+std::size_t Port::poll_lane(Completion* completions) noexcept {
   // A look at an unused lane would cost small messages a system call.
-  if (lane_ && (reads_ != 0 || domain_.exposes() || listening() || ++polls_ % kUnusedLaneStride == 0)) {
-    const std::size_t end = count + poll(*lane_, &completions_[count]);
-    for (; count < end; ++count) reads_ -= completions_[count].operation != nullptr ? 1 : 0;
-  }
-  return {completions_.data(), count};
+  if (reads_ == 0 && !domain_.exposes() && !listening() && ++polls_ % kUnusedLaneStride != 0) return 0;
+  const std::size_t count = poll(*lane_, completions);
+  for (std::size_t i = 0; i < count; ++i) reads_ -= completions[i].operation != nullptr ? 1 : 0;
+  return count;
 }
 
-std::size_t Port::poll(const Side& side, Completion* completions) const noexcept {
-  std::array<fi_cq_msg_entry, kBatch> entries{};
-  long count = fi_cq_read(side.queue.get(), entries.data(), entries.size());
+std::size_t Port::translate(const Side& side, long count, Completion* completions) const noexcept {
   for (long i = 0; i < count; ++i) {
-    completions[i] = {operation_of(entries[i].op_context), std::min(entries[i].len, choice_.capacity), 0};
+    completions[i] = {operation_of(entries_[i].op_context), std::min(entries_[i].len, choice_.capacity), 0};
   }
   if (count == -FI_EAVAIL) {
     fi_cq_err_entry entry{};
@@ -193,6 +206,10 @@ std::size_t Port::poll(const Side& side, Completion* completions) const noexcept
     // A failed inject, or a fault of a whole connection, has no context.
     completions[0] = {entry.op_context != nullptr ? operation_of(entry.op_context) : nullptr, 0,
                       entry.err != 0 ? std::abs(entry.err) : FI_EIO};
+  }
+  for (long i = 0; i < count; ++i) {
+    Operation* const operation = completions[i].operation;
+    if (operation != nullptr && operation->role == Item::Role::receive) operation->unlink();
   }
   return static_cast<std::size_t>(std::max(count, 0L));
 }

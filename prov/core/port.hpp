@@ -54,11 +54,19 @@ class Port {
   void replenish(std::size_t channels) noexcept;
   /// It has posted no receive yet, and must not be driven before replenish().
   [[nodiscard]] bool dormant() const noexcept { return receives_wanted_ == 0; }
-  /// Takes a receive buffer back after its completion.
-  void recycle(Buffer& buffer) noexcept;
+  /// Takes a receive buffer back after its completion. The next poll() posts it, so that no answer waits for
+  /// that.
+  void recycle(Buffer& buffer) noexcept { used_.push_back(buffer); }
 
   /// Drives the provider. The result is valid until the next call.
-  std::span<const Completion> poll() noexcept;
+  ///
+  /// It is inlined because, after a system call, the processor mispredicts the return from each open call.
+  [[gnu::always_inline]] std::span<const Completion> poll() noexcept {
+    if (!used_.empty()) post_used();
+    std::size_t count = poll(main_, completions_.data());
+    if (lane_) count += poll_lane(&completions_[count]);
+    return {completions_.data(), count};
+  }
   /// Connects the doorbell, if the provider has wait objects, or disconnects it.
   void listen(bool wanted) noexcept;
   [[nodiscard]] bool listening() const noexcept { return main_.rings; }
@@ -90,8 +98,16 @@ class Port {
   void resolve(const Side& side, const Name& name, fi_addr_t& address) const;
   void listen(Side& side, bool wanted) const noexcept;
   /// Fills up to kBatch of `completions`, and returns how many.
-  std::size_t poll(const Side& side, Completion* completions) const noexcept;
+  [[gnu::always_inline]] std::size_t poll(const Side& side, Completion* completions) noexcept {
+    const long result = fi_cq_read(side.queue.get(), entries_.data(), entries_.size());
+    return result == -FI_EAGAIN ? 0 : translate(side, result, completions);
+  }
+  std::size_t poll_lane(Completion* completions) noexcept;
+  /// `count` is what fi_cq_read returned.
+  std::size_t translate(const Side& side, long count, Completion* completions) const noexcept;
+  void post_used() noexcept;
   void post_receives();
+  void post_receive(Buffer& buffer) noexcept;
 
   Domain& domain_;
   const Choice& choice_;
@@ -104,10 +120,14 @@ class Port {
   Name name_{};
   wire::Lane lane_notice_{};
   std::map<Name, Entry> routes_;
+  std::array<fi_cq_msg_entry, kBatch> entries_{};
   std::array<Completion, 2 * kBatch> completions_{};
 
   // The endpoints come last, so that they close before anything that they use.
   BufferPool buffers_{domain_};
+  /// Receive buffers that the provider has, and those that wait to go back to it.
+  Items posted_;
+  Items used_;
   Side main_;
   std::optional<Side> lane_;
 };

@@ -27,7 +27,7 @@ void Exchange::on_received(Buffer& buffer, std::size_t size, Frames frames) noex
       channel->vigil.heard = true;
       channel->vigil.disconnected = false;
       if (!channel->outflow.note_credit(message->header.credit)) reject("credit that we never spent");
-      if (message->kind() == wire::Kind::frame) {
+      if (message->kind() == wire::Kind::frame || message->kind() == wire::Kind::bundle) {
         on_frame(*channel, *message, frames == Frames::lent ? &buffer : nullptr);
       } else {
         on_notice(*channel, *message);
@@ -121,17 +121,19 @@ void Exchange::on_frame(Conversation& channel, const wire::Message& message, Buf
 
   if (ahead > 0) {
     if (find_early(channel, sequence) != channel.early.end()) reject("a repeated frame");
-    channel.early.push_back(*new Copy(channel, message.payload, sequence));
+    channel.early.push_back(*new Copy(channel, message));
     inflow.note_sent(sequence);
     return;
   }
 
   if (lendable != nullptr) {
     lendable->channel = &channel;
+    lendable->bundled = message.kind() == wire::Kind::bundle;
     lendable->frame = message.payload;
     reports_.push_back(*lendable);
+    ++lent_;
   } else {
-    reports_.push_back(*new Copy(channel, message.payload, sequence));
+    reports_.push_back(*new Copy(channel, message));
   }
   inflow.advance();
   channel.vigil.gap_for = {};
@@ -183,6 +185,7 @@ void Exchange::on_notice(Conversation& channel, const wire::Message& message) {
       break;
     case wire::Kind::hello:
     case wire::Kind::frame:
+    case wire::Kind::bundle:
       break;
   }
   if (channel.state == State::open) flush(channel);

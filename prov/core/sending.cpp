@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 /// Keeps one stopped peer from taking all of the provider's transmit queue.
 constexpr std::size_t kBuffersPerChannel = 64;
+/// From this size, a look at the provider costs less than copying to a buffer that has left the cache.
+constexpr std::size_t kWorthReclaiming = std::size_t{16} << 10;
 
 template <typename Payload>
 std::size_t put(std::byte* place, const Payload& payload) noexcept {
@@ -20,32 +22,44 @@ std::size_t put(std::byte* place, const Payload& payload) noexcept {
 
 }  // namespace
 
-bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+bool Exchange::accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+  seal(channel);
   const std::size_t size = head.size_bytes() + body.size();
-  const std::size_t most_buffers = kBuffersPerChannel + (urgency == Urgency::reply ? kReplyReserve : 0);
+  Buffer* const buffer = begin_message(channel, size, size, urgency);
+  if (buffer == nullptr) return false;
+  buffer->bundled = false;
+  wire::write_frame(buffer->message + sizeof(wire::Header), head, body);
+  submit(*buffer);
+  return true;
+}
 
-  const std::lock_guard guard(domain_.mutex);
-  stir();
+Buffer* Exchange::begin_message(Conversation& channel, std::size_t size, std::size_t room,
+                                Urgency urgency) noexcept {
+  // A sleeper would miss what this takes from the provider.
+  if (room >= kWorthReclaiming && channel.sending != 0 && domain_.choice.plain_tcp() && !port_.listening()) {
+    take_completions(Frames::put_off);
+  }
+  const std::size_t most_buffers = kBuffersPerChannel + (urgency == Urgency::reply ? kReplyReserve : 0);
   if (!channel.live() || channel.buffers >= most_buffers || !channel.outflow.admits(size, urgency))
-    return false;
-  Buffer* buffer = nullptr;
+    return nullptr;
   try {
-    buffer = &port_.buffers().take(sizeof(wire::Header) + size);
+    Buffer& buffer = port_.buffers().take(sizeof(wire::Header) + room);
+    buffer.channel = &channel;
+    buffer.payload_size = size;
+    channel.outflow.spend(size);
+    ++channel.buffers;
+    return &buffer;
   } catch (const std::exception& failure) {
     end_for(channel, failure);
-    return false;
+    return nullptr;
   }
-  std::byte* const payload = buffer->message + sizeof(wire::Header);
-  std::memcpy(payload, head.data(), head.size_bytes());
-  std::copy(body.begin(), body.end(), payload + head.size_bytes());
-  buffer->payload_size = size;
+}
 
-  channel.outflow.spend(size);
-  ++channel.buffers;
+void Exchange::submit(Buffer& buffer) noexcept {
+  Conversation& channel = *buffer.channel;
   const bool behind_others = !channel.unsent.empty();
-  channel.unsent.push_back(*buffer);
+  channel.unsent.push_back(buffer);
   if (!behind_others) flush(channel);
-  return true;
 }
 
 void Exchange::flush(Conversation& channel) noexcept {
@@ -103,7 +117,7 @@ bool Exchange::flush_owed(Conversation& channel) {
 bool Exchange::flush_frames(Conversation& channel) noexcept {
   while (channel.state == State::open && !channel.unsent.empty()) {
     auto& buffer = static_cast<Buffer&>(pop(channel.unsent));
-    if (!post(channel, buffer, wire::Kind::frame)) {
+    if (!post(channel, buffer, buffer.bundled ? wire::Kind::bundle : wire::Kind::frame)) {
       channel.unsent.push_front(buffer);
       return false;
     }

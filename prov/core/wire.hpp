@@ -3,7 +3,9 @@
 
 #include <cstring>
 #include <optional>
+#include <utility>
 
+#include "base/copy.hpp"
 #include "fi/link.hpp"
 
 namespace weft::core {
@@ -34,6 +36,8 @@ enum class Kind : std::uint8_t {
   reset,
   /// One of the framework's frames.
   frame,
+  /// Several of them, each after a Length and padded to a multiple of it. They count as one frame.
+  bundle,
 };
 
 struct Header {
@@ -83,6 +87,26 @@ static_assert(sizeof(Lane) == 40);
 /// What a message holds beside a frame's body, at most.
 inline constexpr std::size_t kFrameOverhead = sizeof(Header) + kMaxHeadWords * sizeof(std::uint64_t);
 
+inline void write_frame(std::byte* place, Head head, Bytes body) noexcept {
+  copy_short(place, std::as_bytes(head).data(), head.size_bytes());
+  copy_bytes(place + head.size_bytes(), body.data(), body.size());
+}
+
+using Length = std::uint64_t;
+
+/// The room that a frame takes in a bundle.
+constexpr std::size_t bundled_size(std::size_t frame_size) noexcept {
+  return sizeof(Length) + (frame_size + sizeof(Length) - 1) / sizeof(Length) * sizeof(Length);
+}
+
+/// Takes the first frame off `bundle`. If there is no whole one, returns nothing and takes nothing.
+inline Bytes unbundle(Bytes& bundle) noexcept {
+  Length size = 0;
+  if (bundle.size() >= sizeof size) std::memcpy(&size, bundle.data(), sizeof size);
+  if (size < sizeof(std::uint64_t) || size > bundle.size() || bundled_size(size) > bundle.size()) return {};
+  return std::exchange(bundle, bundle.subspan(bundled_size(size))).subspan(sizeof size, size);
+}
+
 struct Message {
   Header header;
   Bytes payload;
@@ -98,8 +122,12 @@ struct Message {
   }
 };
 
-constexpr bool fits(Kind kind, std::size_t size) noexcept {
+inline bool fits(Kind kind, Bytes payload) noexcept {
+  const std::size_t size = payload.size();
   switch (kind) {
+    case Kind::bundle:
+      while (!unbundle(payload).empty()) continue;
+      return size != 0 && payload.empty();
     case Kind::frame:
       return size >= sizeof(std::uint64_t);
     case Kind::hello:
@@ -126,8 +154,9 @@ inline std::optional<Message> parse(Bytes bytes) noexcept {
   Message message{};
   std::memcpy(&message.header, bytes.data(), sizeof(Header));
   const std::size_t size = message.header.size;
-  if (size > bytes.size() - sizeof(Header) || !fits(message.kind(), size)) return std::nullopt;
+  if (size > bytes.size() - sizeof(Header)) return std::nullopt;
   message.payload = bytes.subspan(sizeof(Header), size);
+  if (!fits(message.kind(), message.payload)) return std::nullopt;
   return message;
 }
 

@@ -1,6 +1,7 @@
 set(isolated ${CMAKE_CURRENT_SOURCE_DIR}/isolated)
 set(libfabric2 LD_LIBRARY_PATH=${WEFT_DEPS}/ompi5/lib)
 set(known_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
+set(known_leaks2 LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks-libfabric2.supp)
 
 # In a directory of its own, so that only these tests load it.
 add_library(strict-fi MODULE strict_provider.cpp)
@@ -11,7 +12,8 @@ set(with_strict FI_PROVIDER_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}:$<TARGET_FILE
 add_library(weft_core_rig STATIC site.cpp)
 target_link_libraries(weft_core_rig PUBLIC weft_core weft_test_support)
 
-add_executable(weft-test-core-link bad_peer_test.cpp choice_test.cpp frames_test.cpp reads_test.cpp)
+add_executable(weft-test-core-link bad_peer_test.cpp bundles_test.cpp choice_test.cpp
+  frames_test.cpp reads_test.cpp)
 target_link_libraries(weft-test-core-link PRIVATE weft_core_rig GTest::gtest_main)
 set_target_properties(weft-test-core-link PROPERTIES UNITY_BUILD ON)
 add_dependencies(weft-test-core-link strict-fi)
@@ -20,7 +22,7 @@ set(link_test ${isolated} $<TARGET_FILE:weft-test-core-link>)
 weft_add_test(core-link COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
   ENVIRONMENT ${with_strict} ${known_leaks} LABELS sanitize threads)
 weft_add_test(core-link-libfabric2 COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*
-  ENVIRONMENT ${with_strict} ${libfabric2})
+  ENVIRONMENT ${with_strict} ${libfabric2} ${known_leaks2} LABELS sanitize)
 weft_add_test(core-link-strict COMMAND ${link_test} --gtest_filter=-ThreeInterfaces.*:Choice.*:Tcp*
   ENVIRONMENT ${with_strict} FI_WEFT_CORE=strict)
 
@@ -30,24 +32,33 @@ function(add_core_conformance name)
     ENVIRONMENT FI_WEFT_LINKS=core ${arg_ENVIRONMENT} LABELS ${arg_LABELS})
 endfunction()
 
-# HugeClients cannot pass over tcp or net. For each connection that they accept, they keep a reference to the
-# peer's address, and net also keeps an fi_info (xnet_process_connreq). The other Huge* cases take too long.
-add_core_conformance(default EXCLUDE "Huge*" ENVIRONMENT ${known_leaks} LABELS sanitize threads)
-add_core_conformance(libfabric2 EXCLUDE "Huge*" "Stall.*" "ProcessesTwoHosts.*" ENVIRONMENT ${libfabric2})
+# The Huge* cases left out take too long. Leaks are looked for over libfabric 2, where fewer have to be excused.
+set(too_huge "HugeTransfer.*" "HugeQueues.*" "HugeFlood.*")
+add_core_conformance(default EXCLUDE "HugeTransfer.*" "HugeQueues.*" LABELS threads)
+add_core_conformance(libfabric2 EXCLUDE ${too_huge} ENVIRONMENT ${libfabric2} ${known_leaks2} LABELS sanitize)
 # These two are slow to open endpoints and to show deaths.
-set(slow "Huge*" "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*"
+set(slow ${too_huge} "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*"
   "Threads.*" "Processes.UnansweredSetUp*")
-add_core_conformance(rxm EXCLUDE ${slow} "Processes.S*" "FlowControl.*" "*Model.*" ENVIRONMENT FI_WEFT_CORE=tcp)
+add_core_conformance(rxm EXCLUDE ${slow} "Huge*" "Processes.S*" "FlowControl.*" "*Model.*" ENVIRONMENT FI_WEFT_CORE=tcp)
 add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
 
-# ofi_rxm takes half a second to open an endpoint in the guest, so this is a sample. Without
-# FI_UNIVERSE_SIZE its queue is larger than Soft-RoCE allows.
 if(NOT WEFT_SANITIZE)
-  weft_add_test(conformance-core-verbs LABELS vm
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/softroce-run -t 240 -e FI_UNIVERSE_SIZE=16
-      -e FI_PROVIDER=weft -e FI_PROVIDER_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
-      -e FI_WEFT_LINKS=core -e FI_WEFT_CORE=verbs $<TARGET_FILE:weft-conformance>
-      --gtest_filter=Statistics.MessagesAre*:FirstContact.*:Rma.Fence*:Rma.Inject*)
+  set(on_device ${PROJECT_SOURCE_DIR}/tests/verbs/on-device)
+  # Without FI_UNIVERSE_SIZE, ofi_rxm's queue is larger than Soft-RoCE allows.
+  set(over_verbs FI_WEFT_LINKS=core FI_WEFT_CORE=verbs FI_UNIVERSE_SIZE=16 WEFT_TEST_PATIENCE=90)
+
+  add_executable(weft-test-core-verbs verbs_test.cpp)
+  target_link_libraries(weft-test-core-verbs PRIVATE weft_test_support GTest::gtest_main)
+  weft_add_test(core-verbs COMMAND ${on_device} env -u FI_PROVIDER $<TARGET_FILE:weft-test-core-verbs>
+    ENVIRONMENT ${over_verbs} LABELS vm)
+
+  # Left out are the cases that are slow in the guest, and those in which the link hardly matters.
+  # docs/core.md has the command for all.
+  weft_add_conformance(conformance-core-verbs LAUNCHER ${on_device}
+    EXCLUDE "Huge*" "Processes.S*" "Processes.D*" "Processes.U*" "ProcessesClients.*" "ProcessesTwoHosts.*"
+      "*Model.*" "Threads.Each*" "Threads.NoAtomic*" "Connection.Simultaneous*" "Stall.*" "*/Untagged"
+      "Discovery.*" "AddressVector.*" "CompletionQueue.*" "Counter*" "Endpoint.*" "Matching.*" "Probing.*" "Regions.*"
+    ENVIRONMENT ${over_verbs} LABELS vm TIMEOUT 700)
 endif()
 
 foreach(mpi ompi4 ompi5 mpich)

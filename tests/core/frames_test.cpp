@@ -45,7 +45,7 @@ TEST(Frames, AcceptedBeforeSetUpArriveThoughTheSenderNeverCallsAgain) {
   Channel& channel = a.link->connect(b.address);
   std::size_t accepted = 0;
   while (Site::offer(channel, accepted, channel.max_body)) ++accepted;
-  EXPECT_GE(accepted, 16U);
+  EXPECT_GE(accepted, std::min<std::size_t>(16, MiB / channel.max_body));
   Site::run_until([&] { return b.frames.size() == accepted; });
 }
 
@@ -53,7 +53,10 @@ TEST(Frames, AReceiverThatNeverPollsHoldsOneWindowAndStallsNobodyElse) {
   Site a, busy, other;
   busy.paused = true;
   Channel& channel = a.reach(busy.address);
-  for (int number = 0; number < core::kWindow; ++number) Site::send(channel, number);
+  for (int number = 0; number < core::kWindow; ++number) {
+    Site::send(channel, number);
+    a.link->poll();  // so that no two share a message
+  }
   Site::run_until([&] { return a.link->drained(); });
   EXPECT_FALSE(Site::offer(channel, 0));
   const std::uint64_t answer = 0;
@@ -69,7 +72,8 @@ TEST(Frames, SurviveTheSenderOnceItIsDrained) {
   Site a, b;
   b.paused = true;
   Channel& channel = a.link->connect(b.address);
-  for (int number = 0; number < 20; ++number) Site::send(channel, number, channel.max_body);
+  const std::size_t size = std::min(channel.max_body, 64 * KiB);
+  for (int number = 0; number < 20; ++number) Site::send(channel, number, size);
   Site::run_until([&] { return a.link->drained(); });
   a.link.reset();
   b.paused = false;

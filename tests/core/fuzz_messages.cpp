@@ -13,18 +13,31 @@ using weft::test::Site;
 
 namespace {
 
-/// A frame's first word becomes its sequence number, so that the order of delivery shows.
+/// Becomes a frame's first word, so that the order of delivery shows.
+struct Stamp {
+  std::uint32_t sequence;
+  /// In its bundle.
+  std::uint32_t place;
+
+  bool operator==(const Stamp&) const = default;
+};
+
 void say_something(FuzzedDataProvider& input, Impostor& peer, std::uint64_t token) {
   weft::core::wire::Header header{
       .token = token,
-      .kind = input.ConsumeIntegralInRange<std::uint32_t>(0, 11),
+      .kind = input.ConsumeIntegralInRange<std::uint32_t>(0, 12),
       .sequence = static_cast<weft::core::Count>(input.ConsumeIntegral<std::int8_t>()),
       .credit = static_cast<weft::core::Count>(input.ConsumeIntegral<std::int8_t>())};
   std::vector<std::byte> payload = input.ConsumeBytes<std::byte>(input.ConsumeIntegralInRange(0, 100));
   header.size = input.ConsumeBool() ? payload.size() : input.ConsumeIntegral<std::uint8_t>();
-  if (header.kind == static_cast<std::uint32_t>(Kind::frame) && payload.size() >= sizeof(std::uint64_t)) {
-    const std::uint64_t number = header.sequence;
-    std::memcpy(payload.data(), &number, sizeof number);
+  Stamp stamp{header.sequence, 0};
+  if (header.kind == static_cast<std::uint32_t>(Kind::frame) && payload.size() >= sizeof stamp) {
+    std::memcpy(payload.data(), &stamp, sizeof stamp);
+  } else if (header.kind == static_cast<std::uint32_t>(Kind::bundle)) {
+    weft::Bytes rest = payload;
+    for (weft::Bytes frame; !(frame = weft::core::wire::unbundle(rest)).empty(); ++stamp.place) {
+      std::memcpy(payload.data() + (frame.data() - payload.data()), &stamp, sizeof stamp);
+    }
   }
   peer.say(header, payload);
 }
@@ -47,8 +60,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   peer.greet(Kind::ping, ++token);
   Site::run_until([] { return peer.has_heard(Kind::reset, token); });
   site.link->poll();
-  for (std::uint64_t number = 0; number < site.frames.size(); ++number) {
-    if (std::memcmp(site.frames[number].data(), &number, sizeof number) != 0) std::abort();
+  Stamp last{UINT32_MAX, 0};
+  for (const weft::test::Buffer& frame : site.frames) {
+    Stamp stamp{};
+    std::memcpy(&stamp, frame.data(), sizeof stamp);
+    if (stamp != Stamp{last.sequence + 1, 0} && stamp != Stamp{last.sequence, last.place + 1}) std::abort();
+    last = stamp;
   }
   site.frames.clear();
   site.accepted.clear();

@@ -76,9 +76,10 @@ std::unique_ptr<Registration> Site::enroll(View memory, Access access) const {
                                    Purpose::message);
 }
 
-void Site::on_frame(Channel&, Bytes frame) noexcept {
+void Site::on_frame(Channel& channel, Bytes frame) noexcept {
   const auto* const start = reinterpret_cast<const std::uint8_t*>(frame.data());
   frames.emplace_back(start, start + frame.size());
+  if (frames.size() == close_at_frame) channel.close();
 }
 
 void Site::on_closed(Channel&, const Closure& closure) noexcept {

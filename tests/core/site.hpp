@@ -40,6 +40,8 @@ class Site final : public LinkHost {
   std::unique_ptr<Link> link;
   Address address;
   bool paused = false;
+  /// Closes a channel from inside the report of the frame that makes this many.
+  std::size_t close_at_frame = 0;
 
   std::vector<Channel*> accepted;
   std::size_t ready = 0;

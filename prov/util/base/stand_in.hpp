@@ -15,8 +15,9 @@ class StandIn {
   /// The flag with which libfabric's own layered providers see hidden ones. No installed header names it.
   static constexpr std::uint64_t kHiddenToo = std::uint64_t{1} << 60;
 
-  /// An empty name stands in for nobody. `hidden` must outlive this.
-  explicit StandIn(const std::string& hidden) noexcept;
+  /// An empty name stands in for nobody. `hidden` must outlive this. Unless `shared_receives` is zero, the
+  /// hidden provider is asked for a shared receive context of that size, which ofi_rxm then uses.
+  explicit StandIn(const std::string& hidden, std::size_t shared_receives = 0) noexcept;
   StandIn(const StandIn&) = delete;
   StandIn& operator=(const StandIn&) = delete;
   ~StandIn();
@@ -27,7 +28,9 @@ class StandIn {
   static int fabric(const fi_fabric_attr& attributes, fid_fabric** opened, void* context) noexcept;
 
  private:
-  const char* outer_;
+  const char* hidden_;
+  std::size_t shared_receives_;
+  const StandIn* outer_;
 };
 
 }  // namespace weft

@@ -1,0 +1,94 @@
+// Over TCP a message costs a system call of some microseconds, so the later frames of a burst share one.
+//
+// A bundle leaves when it is full or the provider is next driven. A timer sends it if the caller goes away.
+#include "exchange.hpp"
+
+namespace weft::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// So many frames after each drive leave at once.
+constexpr unsigned kLoneFrames = 4;
+constexpr auto kLongestWait = 200us;
+/// Bundling this much saves about as much time as kLongestWait loses.
+constexpr int kWorthTheWait = 32;
+constexpr unsigned kPauseFrames = 4096;
+/// A receiver has a buffer for each channel, which takes up as much memory as its largest message did. So
+/// bundles shrink as the job grows.
+constexpr std::size_t kBundleMemory = std::size_t{8} << 20;
+constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
+
+}  // namespace
+
+bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+  std::unique_lock guard(domain_.mutex);
+  stir();
+  if (urgency == Urgency::reply || !bundle(channel, head, body)) return accept(channel, head, body, urgency);
+  if (!std::exchange(bundles_timed_, true)) {
+    guard.unlock();
+    bundle_timer_->start(kLongestWait);
+  }
+  return true;
+}
+
+bool Exchange::bundle(Conversation& channel, Head head, Bytes body) noexcept {
+  if (!domain_.choice.over_tcp || channel.state != State::open) return false;
+  if (std::exchange(channel.burst_drive, drives_) != drives_) channel.burst = 0;
+  if (channel.burst < kLoneFrames) {
+    ++channel.burst;
+    return false;
+  }
+  const wire::Length length = head.size_bytes() + body.size();
+  const std::size_t size = wire::bundled_size(length);
+  const std::size_t room = std::min(domain_.choice.capacity - sizeof(wire::Header),
+                                    std::max(kBundleMemory / open_channels_, kLeastRoom));
+  if (2 * size > room) return false;
+  if (bundling_pause_ != 0) {
+    --bundling_pause_;
+    return false;
+  }
+
+  Buffer* buffer = channel.bundle;
+  if (buffer != nullptr && buffer->payload_size + size <= room &&
+      channel.outflow.spend_more(buffer->payload_size, buffer->payload_size + size)) {
+    buffer->payload_size += size;
+  } else {
+    seal(channel);
+    buffer = begin_message(channel, size, room, Urgency::ordinary);
+    if (buffer == nullptr) return false;
+    buffer->bundled = true;
+    channel.bundle = buffer;
+    open_bundles_.push_back(*buffer);
+  }
+  std::byte* const end = buffer->message + sizeof(wire::Header) + buffer->payload_size;
+  // The padding must not show the peer what the buffer held before.
+  std::memset(end - sizeof length, 0, sizeof length);
+  std::memcpy(end - size, &length, sizeof length);
+  wire::write_frame(end - size + sizeof length, head, body);
+  bundled_cost_ = std::min(bundled_cost_ + cost_of(size), kWorthTheWait);
+  if (buffer->payload_size + size > room) seal(channel);
+  return true;
+}
+
+void Exchange::seal(Conversation& channel) noexcept {
+  Buffer* const buffer = std::exchange(channel.bundle, nullptr);
+  if (buffer == nullptr) return;
+  buffer->unlink();
+  submit(*buffer);
+}
+
+void Exchange::seal_all() noexcept {
+  while (!open_bundles_.empty()) seal(*open_bundles_.front().channel);
+}
+
+void Exchange::on_bundles_due() noexcept {
+  const std::lock_guard guard(domain_.mutex);
+  // A caller that sends a little and then computes loses more than it gains.
+  if (!open_bundles_.empty() && bundled_cost_ < kWorthTheWait) bundling_pause_ = kPauseFrames;
+  seal_all();
+  bundles_timed_ = false;
+  bundled_cost_ = 0;
+}
+
+}  // namespace weft::core
