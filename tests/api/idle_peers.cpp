@@ -66,15 +66,9 @@ TEST_F(StalledTarget, CancelledFetchEndsAndItsResultIsNotWrittenLater) {
 }
 
 TEST(ProcessesCancelling, OperationsOnAStoppedOrKilledPeerEndOnceEach) {
-  constexpr Remote kRemote{0, 1};
+  constexpr Remote kRemote{0, kPeerKey};
   for (const bool killed : {false, true}) {
-    Child child([&](const Line& parent) {
-      Node node;
-      Buffer memory(kLarge);
-      const Region region = node.expose(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, kRemote.key);
-      parent.introduce(node);
-      parent.await();
-    });
+    Child child = kServer.start();
     Node node;
     const fi_addr_t to = child.introduce(node);
     node.done(node.tsend(to, {}, 1, FI_DELIVERY_COMPLETE));

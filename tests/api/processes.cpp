@@ -4,17 +4,6 @@
 namespace weft::test {
 namespace {
 
-constexpr std::uint64_t kPeerKey = 1;
-
-/// Exposes memory and progresses until it is killed.
-const Part kServer("server", [](const Line& parent) {
-  Node node;
-  Buffer memory(kLarge);
-  const Region region = node.expose(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, kPeerKey);
-  parent.introduce(node);
-  parent.await();
-});
-
 class Processes : public testing::Test {
  protected:
   static Completion call(Node& node, fi_addr_t to) {

@@ -25,6 +25,14 @@ void report_exceptions(const std::function<void()>& body) {
 
 }  // namespace
 
+const Part kServer("server", [](const Line& parent) {
+  Node node;
+  Buffer memory(kLarge);
+  const Region region = node.expose(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, kPeerKey);
+  parent.introduce(node);
+  parent.await();
+});
+
 void await_arrivals(Node& from, Node& to) {
   constexpr std::uint64_t kMarker = std::uint64_t{1} << 63;
   from.done(from.tsend(from.peer(to), {}, kMarker));

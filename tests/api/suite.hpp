@@ -28,6 +28,10 @@ inline constexpr std::uint64_t kCqData = 0xfedc'ba98'7654'3210;
 /// Fills memory that must not be written.
 inline constexpr std::uint8_t kGuard = 0xa5;
 
+inline constexpr std::uint64_t kPeerKey = 1;
+/// Exposes kLarge bytes under kPeerKey, and progresses until it is killed.
+extern const Part kServer;
+
 /// Shortens the peer timeout, for a case that waits for it. A set-up must still fit in it, so it is no less
 /// than a fifteenth of patience().
 class ShortTimeout {

@@ -33,11 +33,11 @@ function(add_core_conformance name)
 endfunction()
 
 # The Huge* cases left out take too long. Leaks are looked for over libfabric 2, where fewer have to be excused.
-set(too_huge "HugeTransfer.*" "HugeQueues.*" "HugeFlood.*")
-add_core_conformance(default EXCLUDE "HugeTransfer.*" "HugeQueues.*" LABELS threads)
+set(too_huge "HugeTransfer.*" "Huge*Queues.*" "HugeFlood.*")
+add_core_conformance(default EXCLUDE "HugeTransfer.*" "Huge*Queues.*" LABELS threads)
 add_core_conformance(libfabric2 EXCLUDE ${too_huge} ENVIRONMENT ${libfabric2} ${known_leaks2} LABELS sanitize)
 # These two are slow to open endpoints and to show deaths.
-set(slow ${too_huge} "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*"
+set(slow ${too_huge} "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesC*" "ProcessesTwoHosts.*"
   "Threads.*" "Processes.UnansweredSetUp*")
 add_core_conformance(rxm EXCLUDE ${slow} "Huge*" "Processes.S*" "FlowControl.*" "*Model.*" ENVIRONMENT FI_WEFT_CORE=tcp)
 add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
@@ -55,7 +55,7 @@ if(NOT WEFT_SANITIZE)
   # Left out are the cases that are slow in the guest, and those in which the link hardly matters.
   # docs/core.md has the command for all.
   weft_add_conformance(conformance-core-verbs LAUNCHER ${on_device}
-    EXCLUDE "Huge*" "Processes.S*" "Processes.D*" "Processes.U*" "ProcessesClients.*" "ProcessesTwoHosts.*"
+    EXCLUDE "Huge*" "Processes.S*" "Processes.D*" "Processes.U*" "ProcessesC*" "ProcessesTwoHosts.*"
       "*Model.*" "Threads.Each*" "Threads.NoAtomic*" "Connection.Simultaneous*" "Stall.*" "*/Untagged"
       "Discovery.*" "AddressVector.*" "CompletionQueue.*" "Counter*" "Endpoint.*" "Matching.*" "Probing.*" "Regions.*"
     ENVIRONMENT ${over_verbs} LABELS vm TIMEOUT 700)
