@@ -37,7 +37,7 @@ set(too_huge "HugeTransfer.*" "Huge*Queues.*" "HugeFlood.*")
 add_core_conformance(default EXCLUDE "HugeTransfer.*" "Huge*Queues.*" LABELS threads)
 add_core_conformance(libfabric2 EXCLUDE ${too_huge} ENVIRONMENT ${libfabric2} ${known_leaks2} LABELS sanitize)
 # These two are slow to open endpoints and to show deaths.
-set(slow ${too_huge} "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesC*" "ProcessesTwoHosts.*"
+set(slow ${too_huge} "Stall.*" "*WhereverALargeTransferIsCut" "ProcessesClients.*" "ProcessesTwoHosts.*"
   "Threads.*" "Processes.UnansweredSetUp*")
 add_core_conformance(rxm EXCLUDE ${slow} "Huge*" "Processes.S*" "FlowControl.*" "*Model.*" ENVIRONMENT FI_WEFT_CORE=tcp)
 add_core_conformance(strict EXCLUDE ${slow} ENVIRONMENT FI_WEFT_CORE=strict ${with_strict})
