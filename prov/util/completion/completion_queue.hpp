@@ -65,14 +65,19 @@ class CompletionQueue : public Waitable {
   [[gnu::always_inline]] ssize_t read(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
     // Entries that are waiting go out first, but never so often that the endpoints starve.
     constexpr unsigned kReadsWithoutProgress = 16;
-    if constexpr (kShared) lock_.lock();
-    if (head_ == tail_ || count == 0 || ++reads_ % kReadsWithoutProgress == 0) {
-      if constexpr (kShared) lock_.unlock();
+    // A caller that found nothing last time is probably waiting, and is spared the lock for that look.
+    const bool waiting = kShared && left_empty_.load(std::memory_order_relaxed);
+    if (kShared && !waiting) lock_.lock();
+    if (waiting || head_ == tail_ || count == 0 || ++reads_ % kReadsWithoutProgress == 0) {
+      if (kShared && !waiting) lock_.unlock();
       progress();
       if constexpr (kShared) lock_.lock();
     }
     const ssize_t result = take(entries, count, sources);
-    if constexpr (kShared) lock_.unlock();
+    if constexpr (kShared) {
+      left_empty_.store(result == -FI_EAGAIN, std::memory_order_relaxed);
+      lock_.unlock();
+    }
     return result;
   }
 
@@ -122,6 +127,8 @@ class CompletionQueue : public Waitable {
 
   OptionalLock lock_;
   std::atomic<bool> crowded_{false};
+  /// Only a hint, so it needs no order.
+  std::atomic<bool> left_empty_{false};
   bool oversized_ = false;
   unsigned reads_ = 0;
   Slot* head_ = nullptr;

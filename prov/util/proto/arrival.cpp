@@ -49,7 +49,7 @@ Stored* find_stored(Connection& connection, wire::TaskId sender) {
 
 }  // namespace
 
-void on_message(Connection& connection, const wire::Frame<wire::Message>& frame) {
+[[gnu::flatten]] void on_message(Connection& connection, const wire::Frame<wire::Message>& frame) {
   Engine& engine = connection.engine;
   const Bytes payload = frame.body;
   const Envelope envelope{frame.head.tag, frame.head.data, payload.size(),

@@ -114,6 +114,7 @@ constexpr auto kHandlers = [] {
 }
 
 [[gnu::noinline]] void take_other_than_short_tagged(Connection& connection, Bytes frame) noexcept {
+  if (!connection.takes_at_once) return take_frame(connection, frame);
   if (take_at_once<FI_MSG>(connection, frame)) return;
   if (frame.size() >= sizeof(wire::Message) && wire::field<wire::Lead>(frame, 0).is_plain_message(FI_TAGGED))
     return take_any_tagged(connection, frame);
