@@ -1,7 +1,7 @@
 #include "base/copy.hpp"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
+#ifdef __x86_64__
+#include <immintrin.h>
 #endif
 
 #include <algorithm>
@@ -38,6 +38,18 @@ template <std::size_t kStreams, std::size_t kAhead>
   for (std::size_t at = first + kStreams * part; at < size; at += kLine)
     copy_line(std::min(at, size - kLine));
 }
+
+/// For whole lines at `to`, because part of one must be merged with memory.
+[[gnu::target("avx2")]] void stream_lines(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  for (std::size_t at = 0; at != size; at += kLine) {
+    const auto* const halves = reinterpret_cast<const __m256i*>(from + at);
+    const __m256i first = _mm256_loadu_si256(halves);
+    const __m256i second = _mm256_loadu_si256(halves + 1);
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), first);
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at) + 1, second);
+  }
+  _mm_sfence();  // a release store does not order these
+}
 #endif
 
 template <std::size_t kStreams, std::size_t kAhead>
@@ -61,17 +73,13 @@ void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noex
 
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept {
   std::size_t done = 0;
-#ifdef __SSE2__
-  // Only whole lines, because part of one must be merged with memory.
-  done = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % kLine);
-  copy_short(to, from, done);
-  for (; done + kLine <= size; done += kLine) {
-    for (std::size_t part = 0; part < kLine / sizeof(__m128i); ++part) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done) + part,
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done) + part));
-    }
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    const std::size_t first = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % kLine);
+    copy_short(to, from, first);
+    done = size - (size - first) % kLine;
+    stream_lines(to + first, from + first, done - first);
   }
-  _mm_sfence();  // a release store does not order these
 #endif
   copy_bytes(to + done, from + done, size - done);
 }
