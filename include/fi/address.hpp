@@ -13,7 +13,7 @@ using EndpointId = std::uint64_t;
 struct Address {
   static constexpr std::uint8_t kMagic = 'W';
   /// Raised whenever frames or any link's set-up messages change.
-  static constexpr std::uint8_t kWireVersion = 2;
+  static constexpr std::uint8_t kWireVersion = 3;
 
   std::uint8_t magic = kMagic;
   std::uint8_t wire_version = kWireVersion;

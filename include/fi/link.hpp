@@ -65,6 +65,22 @@ struct Transfer {
   RemoteSpot remote;
 };
 
+/// The most that Channel::lend is given.
+inline constexpr std::size_t kLargestLoan = std::size_t{2} << 20;
+
+/// The body of a frame that is still in its sender's memory.
+class Loan {
+ public:
+  /// Call at most once. If it fails, the frame counts as never sent, although `to` may have been written.
+  [[nodiscard]] virtual bool copy_to(std::byte* to) noexcept = 0;
+
+  const std::size_t size;
+
+ protected:
+  explicit Loan(std::size_t bytes) noexcept : size(bytes) {}
+  ~Loan() = default;
+};
+
 /// A two-way path to one peer. The link owns it, and may free it once LinkHost::on_closed has returned.
 class Channel {
  public:
@@ -73,6 +89,12 @@ class Channel {
   /// again, unless the channel closes. So a channel that is not ready yet accepts some frames too, and a
   /// broken one may say "full" until its closure is reported.
   [[nodiscard]] virtual bool send(Head head, Bytes body, Urgency urgency) noexcept = 0;
+
+  /// Whether lend() is worth trying now, with a body of this size.
+  [[nodiscard]] virtual bool would_lend(std::size_t /*size*/) noexcept { return false; }
+  /// Needs would_lend(). Offers a frame to the peer's on_loan, in order with the others, and waits briefly.
+  /// Returns true if the body was copied to its place there. Otherwise the frame counts as never sent.
+  [[nodiscard]] virtual bool lend(Head /*head*/, Bytes /*body*/) noexcept { return false; }
 
   /// Starts a transfer, or returns false for "full". Transfers have no order with frames or each other.
   [[nodiscard]] virtual bool start(Transfer& /*transfer*/) noexcept { return false; }
@@ -111,6 +133,8 @@ class LinkHost {
   virtual void on_ready(Channel& channel) noexcept = 0;
   /// `frame` is valid until this returns. The framework checks its contents.
   virtual void on_frame(Channel& channel, Bytes frame) noexcept = 0;
+  /// As on_frame, for Channel::lend. To leave the body uncopied declines it.
+  virtual void on_loan(Channel& /*channel*/, Bytes /*head*/, Loan& /*body*/) noexcept {}
   /// `error` is 0 or a positive FI_* value. FI_EACCES, for Purpose::application only, means that the peer
   /// refused the key and that the channel and its other transfers go on.
   virtual void on_transfer(Channel& channel, Transfer& transfer, int error) noexcept = 0;

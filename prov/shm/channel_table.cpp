@@ -24,7 +24,7 @@ constexpr unsigned kWholeRing = kRingBytes / kLine * kPoolFrameWeight;
 
 ChannelTable::Entry::Entry(ChannelTable& owning, const Hub::Route& way, const Address& address,
                            Hub::Letter last_letter)
-    : PolledChannel(owning.segment_, owning.pool_),
+    : PolledChannel(owning.segment_, owning.pool_, owning.loan_rules_),
       table(owning),
       route(way),
       peer(address),
@@ -148,7 +148,7 @@ void ChannelTable::on_hello(const Hub::Route& route, const Message& hello, int s
       PeerSegment peer(segment, hello.slot);
       if (entry == nullptr) entry = &add(route, hello.address);
       entry->peer_wake_id = hello.wake_id;
-      entry->attach(std::move(peer), hello.slot);
+      entry->attach(std::move(peer), hello.slot, route.pid());
       entry->attached = true;
       announce(*entry);
     }

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Ending kBadEntry{FI_EIO, "wrote a frame with an impossible size or place"};
 constexpr Ending kBadProgress{FI_EIO, "claims to have consumed an impossible part of our ring"};
+constexpr Ending kStuckLoan{FI_ETIMEDOUT, "did not finish copying a message within the peer timeout"};
 
 unsigned weight_of(std::size_t size) noexcept { return size > kMaxRingFrame ? kPoolFrameWeight : 1; }
 
@@ -18,11 +19,12 @@ void prefetch(Bytes frame) noexcept {
 
 }  // namespace
 
-PairChannel::PairChannel(Segment& segment, Pool& pool)
+PairChannel::PairChannel(Segment& segment, Pool& pool, LoanRules& loan_rules)
     : own_ring_(segment),
       writer_(own_ring_.ring()),
       lease_(pool, writer_),
-      shuttles_(own_ring_.shuttles(), pool.launchers) {
+      shuttles_(own_ring_.shuttles(), pool.launchers),
+      loan_rules_(loan_rules) {
   max_body = kMaxPoolBody;
 }
 
@@ -84,7 +86,20 @@ bool PairChannel::write_to_pool(Head head, Bytes body, Urgency urgency) noexcept
 std::size_t PairChannel::waiting_frame_size() const noexcept {
   if (!open_) return 0;
   const std::uint64_t word = reader_.link_word();
-  return reader_.is_new(word) ? word >> 32 & ~(kInPool | kInShuttle) : 0;
+  return reader_.is_new(word) ? size_in(word >> 32) : 0;
+}
+
+bool PairChannel::would_lend(std::size_t size) noexcept {
+  return size >= kLeastLoan && writer_.loans_wanted() && open_ && !stopped_ && loan_partner_ != 0;
+}
+
+bool PairChannel::lend(Head head, Bytes body) noexcept {
+  if (!writer_.has_room(head.size_bytes() + sizeof(LoanTerms), Urgency::ordinary)) return false;
+  Lending loan(writer_, head, body, loan_rules_);
+  if (writer_.needs_doorbell()) notify_peer();
+  const LoanOutcome outcome = loan.complete(loan_partner_);
+  if (outcome == LoanOutcome::forbidden) loan_partner_ = 0;
+  return outcome == LoanOutcome::delivered;
 }
 
 bool PairChannel::may_have_room() noexcept {
@@ -112,13 +127,14 @@ void PairChannel::receive(LinkHost& host, unsigned budget) noexcept {
 }
 
 [[gnu::noinline]] unsigned PairChannel::receive_long(LinkHost& host, std::uint32_t label) noexcept {
-  const std::size_t size = label & ~(kInPool | kInShuttle);
+  const std::size_t size = size_in(label);
   awaited_lines_ = 0;
   if (size >= kLeastShuttleBody) shuttles_.note_long_frame();
   if (size < kWord) return refuse_entry();
   if ((label & kInPool) != 0) return receive_from_pool(host, size);
   if ((label & kInShuttle) != 0) return receive_from_shuttle(host, size);
   if (size > kMaxRingFrame) return refuse_entry();
+  if ((label & kOnLoan) != 0) return receive_loan(host, size);
 
   const Bytes frame(reader_.frame(), size);
   prefetch(frame);
@@ -142,7 +158,7 @@ unsigned PairChannel::receive_from_pool(LinkHost& host, std::size_t size) noexce
   const Bytes frame(peer_.front.data() + kPoolOffset + offset, size);
   prefetch(frame);
   prefetch_next_pool_frame();
-  host.on_frame(*this, frame);
+  deliver_long(host, frame);
   reader_.advance(kWord);
   publish();
   return weight_of(size);
@@ -153,11 +169,48 @@ unsigned PairChannel::receive_from_shuttle(LinkHost& host, std::size_t size) noe
   const std::optional<Shuttles::Arrival> arrival = shuttles_.find(place, size);
   if (!arrival || place % kWord != 0) return refuse_entry();
   prefetch(arrival->frame);
-  host.on_frame(*this, arrival->frame);
+  deliver_long(host, arrival->frame);
   shuttles_.keep(*arrival);
   reader_.advance(kWord);
   publish();
   return weight_of(size);
+}
+
+inline void PairChannel::deliver_long(LinkHost& host, Bytes frame) noexcept {
+  if (!judge_.wants_sample(frame.size(), Clock::now)) [[likely]]
+    return host.on_frame(*this, frame);
+  const Clock::time_point start = Clock::now();
+  host.on_frame(*this, frame);
+  const Clock::time_point end = Clock::now();
+  judge_.note_frame(frame.size(), start, end);
+  ask_for_loans(end);
+}
+
+[[gnu::noinline]] unsigned PairChannel::receive_loan(LinkHost& host, std::size_t size) noexcept {
+  if (size < kWord + sizeof(LoanTerms) || size % kWord != 0) return refuse_entry();
+  const Bytes head(reader_.frame(), size - sizeof(LoanTerms));
+  LoanTerms terms{};
+  std::memcpy(&terms, head.data() + head.size(), sizeof terms);
+  if (terms.size < kLeastLoan || terms.size > kLargestLoan) return refuse_entry();
+
+  const Clock::time_point start = Clock::now();
+  const bool welcome = loan_partner_ != 0 && judge_.welcomes(start);
+  Borrowing loan(reader_, size, terms, loan_partner_, loan_rules_);
+  if (welcome) host.on_loan(*this, head, loan);
+  const LoanOutcome outcome = loan.finish();
+  if (outcome == LoanOutcome::forbidden) loan_partner_ = 0;
+  if (outcome == LoanOutcome::stuck) give_up(kStuckLoan);
+
+  const Clock::time_point end = Clock::now();
+  if (welcome) judge_.note_loan(terms.size, start, end, outcome == LoanOutcome::delivered);
+  ask_for_loans(end);
+  reader_.advance(size);
+  publish();
+  return kPoolFrameWeight;
+}
+
+void PairChannel::ask_for_loans(Clock::time_point now) noexcept {
+  reader_.want_loans(loan_partner_ != 0 && judge_.welcomes(now));
 }
 
 unsigned PairChannel::refuse_entry() noexcept {
@@ -193,9 +246,10 @@ void PairChannel::ring_doorbell() noexcept {
   doorbell.fire([this] { wake_peer(); });
 }
 
-void PairChannel::attach(PeerSegment peer, Slot peer_slot) noexcept {
+void PairChannel::attach(PeerSegment peer, Slot peer_slot, pid_t peer_pid) noexcept {
   peer_ = std::move(peer);
   peer_slot_ = peer_slot;
+  loan_partner_ = loan_rules_.use != LoanRules::Use::never ? peer_pid : 0;
   // Pairs with notify_peer().
   if ((handover_.fetch_or(kAttached, std::memory_order_acq_rel) & kDoorbellOwed) != 0) ring_doorbell();
 }
@@ -204,6 +258,7 @@ void PairChannel::open() noexcept {
   reader_ = RingReader(peer_.ring.ring());
   shuttles_.attach(peer_.ring.shuttles());
   open_ = true;
+  if (loan_rules_.use == LoanRules::Use::always) ask_for_loans({});
 }
 
 void PairChannel::stop() noexcept {

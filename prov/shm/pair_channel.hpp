@@ -3,6 +3,8 @@
 
 #include "doorbell.hpp"
 #include "ending.hpp"
+#include "loan.hpp"
+#include "loan_judge.hpp"
 #include "pool.hpp"
 #include "segment.hpp"
 #include "shuttles.hpp"
@@ -13,10 +15,12 @@ namespace weft::shm {
 class PairChannel : public Channel {
  public:
   [[nodiscard]] bool send(Head head, Bytes body, Urgency urgency) noexcept final;
+  [[nodiscard]] bool would_lend(std::size_t size) noexcept final;
+  [[nodiscard]] bool lend(Head head, Bytes body) noexcept final;
   void close() noexcept final;
 
-  /// Called by the control thread, once, before open().
-  void attach(PeerSegment peer, Slot peer_slot) noexcept;
+  /// Called by the control thread, once, before open(). `peer_pid` is 0 if we cannot see it.
+  void attach(PeerSegment peer, Slot peer_slot, pid_t peer_pid) noexcept;
   /// Allows the calls that receive.
   void open() noexcept;
   /// No more frames are accepted or delivered.
@@ -56,7 +60,7 @@ class PairChannel : public Channel {
   void recycle_ring() noexcept { own_ring_.recycle(); }
 
  protected:
-  PairChannel(Segment& segment, Pool& pool);
+  PairChannel(Segment& segment, Pool& pool, LoanRules& loan_rules);
   ~PairChannel() = default;
 
   /// The channel has stopped itself, and its closure is to be reported.
@@ -79,6 +83,9 @@ class PairChannel : public Channel {
   unsigned receive_long(LinkHost& host, std::uint32_t label) noexcept;
   unsigned receive_from_pool(LinkHost& host, std::size_t size) noexcept;
   unsigned receive_from_shuttle(LinkHost& host, std::size_t size) noexcept;
+  unsigned receive_loan(LinkHost& host, std::size_t size) noexcept;
+  void deliver_long(LinkHost& host, Bytes frame) noexcept;
+  void ask_for_loans(Clock::time_point now) noexcept;
   unsigned refuse_entry() noexcept;
   void prefetch_next_pool_frame() const noexcept;
   void publish() noexcept;
@@ -107,6 +114,10 @@ class PairChannel : public Channel {
   std::atomic<unsigned> handover_{0};
   PeerSegment peer_;
   Slot peer_slot_ = 0;
+  /// 0 if there can be no loans with this peer.
+  pid_t loan_partner_ = 0;
+  LoanRules& loan_rules_;
+  LoanJudge judge_{loan_rules_};
 };
 
 }  // namespace weft::shm

@@ -20,6 +20,11 @@ inline void copy_head(std::uint64_t* to, Head head) noexcept {
   }
 }
 
+/// In the entry of a loan whose frame has `size` bytes, a whole number of words.
+inline std::atomic_ref<Verdict> verdict_in(std::uint64_t* entry, std::size_t size) noexcept {
+  return std::atomic_ref(reinterpret_cast<Verdict&>(entry[size / kWord]));
+}
+
 class RingWriter {
  public:
   explicit RingWriter(Ring& ring) noexcept : ring_(&ring) {}
@@ -47,7 +52,7 @@ class RingWriter {
   }
 
   /// Needs has_room(), and a body of at most kMaxRingBody.
-  void write(Head head, Bytes body) noexcept {
+  void write(Head head, Bytes body, std::uint32_t marks = 0) noexcept {
     const std::size_t size = head.size_bytes() + body.size();
     std::uint64_t* const entry = at(position_);
     if (size > kMaxLineFrame) {
@@ -59,7 +64,14 @@ class RingWriter {
       body = body.first(first);
       stale_until_ = position_after(position_, size) + kRingBytes;
     }
-    commit(size, size, [&] { fill(entry, head, body); });
+    commit(size, size | marks, [&] { fill(entry, head, body); });
+  }
+
+  /// Needs has_room(). Returns the verdict in the entry.
+  std::atomic_ref<Verdict> write_loan(Head head, const LoanTerms& terms) noexcept {
+    std::uint64_t* const entry = at(position_);
+    write(head, std::as_bytes(std::span(&terms, 1)), kOnLoan);
+    return verdict_in(entry, head.size_bytes() + sizeof terms);
   }
 
   /// Names a frame of `size` bytes at `offset`, kInPool or kInShuttle. Needs has_room(kWord).
@@ -102,6 +114,13 @@ class RingWriter {
 
   /// Makes try_write_line() refuse until the next write().
   void stop() noexcept { plain_until_ = 0; }
+
+  /// These flags carry no data, so they need no order.
+  [[nodiscard]] bool loans_wanted() const noexcept {
+    return ring_->loans_wanted.load(std::memory_order_relaxed) != 0;
+  }
+  void stop_lending() noexcept { ring_->loans_wanted.store(0, std::memory_order_relaxed); }
+  [[nodiscard]] LoanAnswer& loan_answer() const noexcept { return ring_->loan_answer; }
 
   [[nodiscard]] Position position() const noexcept { return position_; }
   [[nodiscard]] Position consumed() const noexcept { return consumed_; }
@@ -216,6 +235,17 @@ class RingReader {
     return ring_->room_wanted.load(std::memory_order_relaxed) != 0 &&
            ring_->room_wanted.exchange(0, std::memory_order_seq_cst) != 0;
   }
+
+  /// Stores only a change, since the sender reads that line for each frame.
+  void want_loans(bool wanted) noexcept {
+    if (ring_->loans_wanted.load(std::memory_order_relaxed) != (wanted ? 1 : 0))
+      ring_->loans_wanted.store(wanted ? 1 : 0, std::memory_order_relaxed);
+  }
+  [[nodiscard]] LoanAnswer& loan_answer() const noexcept { return ring_->loan_answer; }
+  [[nodiscard]] std::atomic_ref<Verdict> loan_verdict(std::size_t size) const noexcept {
+    return verdict_in(entry_, size);
+  }
+  [[nodiscard]] Position position() const noexcept { return position_; }
 
   /// Sequentially consistent so that the caller's next look at the ring comes after it.
   void set_hot(bool hot) noexcept { ring_->hot.store(hot ? 1 : 0, std::memory_order_seq_cst); }

@@ -54,7 +54,10 @@ class ShmLink final : public Link {
   std::optional<ChannelTable> channels_;
 };
 
+constexpr std::array kSettings{kDirectCopy};
+
 LinkSurvey survey() {
+  LoanRules::chosen_use();
   try {
     host_hint();
   } catch (const Error& error) {
@@ -70,6 +73,6 @@ std::unique_ptr<Link> open_link(const LinkContext& context) {
 
 }  // namespace
 
-constinit const LinkType kLinkType{"shm", kLinkCode, Reach::local, {}, survey, open_link};
+constinit const LinkType kLinkType{"shm", kLinkCode, Reach::local, kSettings, survey, open_link};
 
 }  // namespace weft::shm

@@ -26,7 +26,7 @@ struct Call {
   Outcome outcome = Outcome::later;
   Descriptor socket;
   ProcessId process = 0;
-  /// For messages only. Zero if the process is outside our PID namespace.
+  /// Zero if the process is outside our PID namespace.
   pid_t pid = 0;
 };
 

@@ -90,6 +90,33 @@ inline constexpr unsigned kIdleRoundsToCool = 8;
 /// the per-message path leaves out.
 inline constexpr std::chrono::milliseconds kSettleTime{1};
 
+// Loans.
+
+/// Below this, two system calls cost more than the copy that they save.
+inline constexpr std::size_t kLeastLoan = std::size_t{192} << 10;
+/// One end waits for the other about as long as frames would take.
+inline constexpr std::size_t kLoanBytesPerNanosecond = 16;
+inline constexpr std::chrono::milliseconds kForcedLoanPatience{1};
+/// After this long, a receiver asks the kernel why the sender has not finished.
+inline constexpr std::chrono::milliseconds kSlowLoan{2};
+/// Far less than a pid takes to come round again.
+inline constexpr std::chrono::milliseconds kLongestLoan{20};
+
+/// See LoanJudge. It looks at the clock once in this many long frames.
+inline constexpr unsigned kFramesPerLook = 16;
+inline constexpr unsigned kFrameSamples = 4;
+inline constexpr std::chrono::milliseconds kSampleLife{30};
+/// A loan must be this much faster, since it leaves its second part in the sender's cache.
+inline constexpr float kLoanAdvantage = 1.05F;
+/// These count in the time that frames would take for one loan's bytes. The first ten or so loans after
+/// frames are slow, while lines move to other caches, and the allowance must outlast that.
+inline constexpr float kWorstLoan = 2;
+inline constexpr float kLoanAllowance = 6;
+inline constexpr float kMostSavings = 2;
+inline constexpr float kLoansPaused = 2048;
+/// The pause is longer by this many times the last loan, which may have waited for a processor.
+inline constexpr float kStallsPaused = 32;
+
 // Set-up.
 
 inline constexpr std::chrono::milliseconds kShortestRetry{1};

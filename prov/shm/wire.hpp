@@ -1,6 +1,8 @@
 // Everything that two processes share: the address, set-up messages and the layout of a segment.
 #pragma once
 
+#include <sys/uio.h>
+
 #include <array>
 #include <atomic>
 #include <bit>
@@ -74,21 +76,55 @@ static_assert(sizeof(DoorbellWords) == 528);
 /// CPUs fetch lines in aligned pairs.
 inline constexpr std::size_t kLinePair = 2 * kLine;
 
+/// Counts bytes: the lap times kRingBytes, plus an offset into Ring::words.
+using Position = std::uint64_t;
+
+/// On one end's part of a loan. It leaves `open` once, by a sequentially consistent exchange that pairs with
+/// the other end's loads.
+enum class Verdict : std::uint64_t { open, done, failed };
+
+/// Stands in for the body in a loan's entry.
+struct LoanTerms {
+  std::uint64_t start;
+  std::uint64_t size;
+  /// By the steady clock.
+  std::uint64_t offered_at;
+  /// The sender's. It is last in the frame.
+  Verdict verdict = Verdict::open;
+};
+static_assert(sizeof(LoanTerms) == 32);
+
+/// The receiver's answer to the last loan that it came to.
+struct LoanAnswer {
+  /// A loan goes by the position of its entry. Never zero.
+  static constexpr std::uint64_t word_for(Position loan, Verdict verdict) {
+    return loan + 1 + static_cast<std::uint64_t>(verdict);
+  }
+
+  SharedWord word;
+  /// For the sender's part. The sender passes this very place to the kernel, as an iovec.
+  struct {
+    SharedWord start;
+    SharedWord size;
+  } target;
+};
+static_assert(sizeof(LoanAnswer::target) == sizeof(iovec) && offsetof(iovec, iov_len) == sizeof(SharedWord));
+
 /// All zero when new.
 struct Ring {
   /// Set by the receiver while it polls this ring directly. Otherwise the sender rings the doorbell.
   alignas(kLinePair) SharedWord hot;
   /// Set by a sender that may sleep until `consumed` moves. Cleared by the receiver that wakes it.
   SharedWord room_wanted;
+  /// Set by the receiver while it welcomes loans. A sender that has waited for it in vain clears it.
+  SharedWord loans_wanted;
   /// The position before which the receiver needs neither the ring nor the pool frames that it names.
   alignas(kLinePair) SharedWord consumed;
-  /// Entries, written only by the sender. Each begins on a line, with a link word.
+  LoanAnswer loan_answer;
+  /// Entries, written only by the sender, but for a Verdict. Each begins on a line, with a link word.
   alignas(kLinePair) std::array<std::uint64_t, (kRingBytes - 2 * kLinePair) / 8> words;
 };
 static_assert(sizeof(Ring) == kRingBytes && std::has_single_bit(kRingBytes));
-
-/// Counts bytes: the lap times kRingBytes, plus an offset into Ring::words.
-using Position = std::uint64_t;
 
 /// A link word's low half. It differs from lap to lap and is never zero.
 constexpr std::uint32_t stamp(Position position) { return static_cast<std::uint32_t>(position) | 1U; }
@@ -97,6 +133,9 @@ constexpr std::uint32_t stamp(Position position) { return static_cast<std::uint3
 /// is one word that gives the frame's offset in the sender's pool, or its place among the Shuttles.
 inline constexpr std::uint32_t kInPool = 1U << 31;
 inline constexpr std::uint32_t kInShuttle = 1U << 30;
+/// With this one, the frame is a head and LoanTerms.
+inline constexpr std::uint32_t kOnLoan = 1U << 29;
+constexpr std::size_t size_in(std::uint32_t label) { return label & ~(kInPool | kInShuttle | kOnLoan); }
 
 constexpr std::uint64_t link_word(Position position, std::size_t label) {
   return std::uint64_t{label} << 32 | stamp(position);

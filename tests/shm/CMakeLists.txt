@@ -4,7 +4,8 @@ target_link_libraries(weft_shm_rig PUBLIC weft_shm)
 # Every test frame is made and compared here.
 target_compile_options(weft_shm_rig PRIVATE -O1)
 
-add_executable(weft-test-shm-link bad_peer_test.cpp frames_test.cpp hub_test.cpp setup_test.cpp waiting_test.cpp)
+add_executable(weft-test-shm-link
+  bad_peer_test.cpp frames_test.cpp hub_test.cpp loan_judge_test.cpp setup_test.cpp waiting_test.cpp)
 target_link_libraries(weft-test-shm-link PRIVATE weft_shm_rig weft_test_support GTest::gtest_main)
 set_target_properties(weft_shm_rig weft-test-shm-link PROPERTIES UNITY_BUILD ON)
 weft_add_test(shm-link COMMAND weft-test-shm-link LABELS sanitize threads)
@@ -23,6 +24,16 @@ weft_add_test(core-successor COMMAND weft-test-shm --gtest_filter=Successor.* EN
 weft_add_test(shm-all-to-all COMMAND weft-test-shm --gtest_filter=AllToAll.*
   ENVIRONMENT FI_WEFT_LINKS=shm WEFT_TEST_PROCESSES=100)
 set_tests_properties(shm-all-to-all PROPERTIES RUN_SERIAL ON)
+
+add_executable(weft-test-shm-loans loans_test.cpp)
+target_link_libraries(weft-test-shm-loans PRIVATE weft_test_support GTest::gtest_main)
+set_target_properties(weft-test-shm-loans PROPERTIES ENABLE_EXPORTS ON)
+weft_add_test(shm-loans COMMAND weft-test-shm-loans ENVIRONMENT FI_WEFT_LINKS=shm LABELS sanitize)
+set(lending FI_WEFT_LINKS=shm FI_WEFT_DIRECT_COPY=always)
+weft_add_test(shm-processes-lending COMMAND weft-test-shm --gtest_filter=-${excluded} ENVIRONMENT ${lending})
+weft_add_conformance(conformance-shm-lending EXCLUDE "Huge*" ENVIRONMENT ${lending} LABELS threads)
+# A loan needs both its processes on a processor.
+set_tests_properties(shm-loans PROPERTIES RUN_SERIAL ON)
 
 weft_fuzz_test(weft-fuzz-shm-ring SOURCES fuzz_rig.cpp fuzz_ring.cpp LIBRARIES weft_shm_rig)
 weft_fuzz_test(weft-fuzz-shm-setup SOURCES fuzz_rig.cpp fuzz_setup.cpp LIBRARIES weft_shm_rig)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fixture.hpp"
+#include "support/surroundings.hpp"
 
 namespace weft::shm::test {
 namespace {
@@ -45,6 +46,9 @@ TEST_F(BadPeer, AnImpossibleEntryEndsTheChannelAfterTheGoodOnes) {
       {kInShuttle | (kShuttleStride + 1), kFirstBody - kMaxHead},
       {kInShuttle | 64, kFirstBody + kShuttles * kShuttleStride},
       {kInShuttle | 64, 2 * kShuttleSetBytes + kFirstBody},
+      {kOnLoan | sizeof(LoanTerms), 0},
+      {kOnLoan | (kWord + sizeof(LoanTerms) + 1), 0},
+      {kOnLoan | (kWord + sizeof(LoanTerms)), 0},
   };
   for (const auto& [label, offset] : entries) {
     Puppet puppet(a);
@@ -58,6 +62,22 @@ TEST_F(BadPeer, AnImpossibleEntryEndsTheChannelAfterTheGoodOnes) {
     EXPECT_EQ(contact.error, FI_EIO) << label << ", " << offset;
     EXPECT_EQ(puppet.hear().value().kind, Message::Kind::goodbye);
   }
+}
+
+TEST_F(BadPeer, ALenderThatNeverFinishesEndsTheChannelAtThePeerTimeout) {
+  const weft::test::ScopedSetting always("DIRECT_COPY", "always");
+  Station station(control, 20ms);
+  Puppet puppet(station);
+  const Contact& contact = puppet.connect(control);
+  const Frame body = make_frame(kLeastLoan, 0);
+  // A loan goes stale if this process is held up, and is then only declined.
+  for (int turn = 0; turn < 100 && !contact.closed(); ++turn) {
+    puppet.lend(body.data(), body.size());
+    puppet.ring_bell();
+    station.poll();
+  }
+  EXPECT_EQ(contact.error, FI_ETIMEDOUT);
+  EXPECT_TRUE(contact.frames.empty());
 }
 
 TEST_F(BadPeer, ConsumingWhatWasNeverSentEndsTheChannel) {

@@ -11,7 +11,7 @@ void play(FuzzRig& rig, FuzzedDataProvider& input) {
   const auto up_to = [&](std::size_t most) { return input.ConsumeIntegralInRange<std::uint32_t>(0, most); };
 
   for (int step = 0; step < 64 && input.remaining_bytes() != 0 && contact.channel != nullptr; ++step) {
-    switch (up_to(9)) {
+    switch (up_to(10)) {
       case 0: {
         const auto label = input.ConsumeIntegral<std::uint32_t>();
         puppet.write(label, word());
@@ -45,6 +45,11 @@ void play(FuzzRig& rig, FuzzedDataProvider& input) {
       case 7:
         static_cast<void>(rig.station.link->arm());
         rig.control.advance(kSettleTime * up_to(1));
+        break;
+      case 8:
+        // With no verdict, a loan that was taken would be waited for until the peer timeout.
+        puppet.lend(&ours, up_to(2 * kLargestLoan), Verdict{1 + up_to(2)});
+        ours.loans_wanted = up_to(1);
         break;
       default:
         puppet.ring_bell();

@@ -53,6 +53,12 @@ void Station::on_frame(Channel& channel, Bytes frame) noexcept {
   if (on_each_frame) on_each_frame(contact);
 }
 
+void Station::on_loan(Channel& channel, Bytes head, Loan& body) noexcept {
+  Frame frame(head.begin(), head.end());
+  frame.resize(head.size() + body.size);
+  if (body.copy_to(frame.data() + head.size())) on_frame(channel, frame);
+}
+
 void Station::on_transfer(Channel&, Transfer&, int) noexcept { require(false, "no transfers on this link"); }
 
 Puppet::Puppet(Station& station)
@@ -106,6 +112,13 @@ Contact& Puppet::connect(ManualControl& control) {
 void Puppet::die() {
   socket = {};
   listener = {};
+}
+
+void Puppet::lend(const void* start, std::size_t size, Verdict verdict) {
+  const auto now = static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+  const LoanTerms terms{reinterpret_cast<std::uintptr_t>(start), size, now, verdict};
+  std::memcpy(&own_ring.ring().words[position_ % kRingBytes / kWord + 2], &terms, sizeof terms);
+  write(kOnLoan | (kWord + sizeof terms));
 }
 
 void Puppet::write(std::uint32_t label, std::uint64_t second_word) {

@@ -48,6 +48,7 @@ class Station final : public weft::test::RecordingHost<Contact> {
  private:
   void on_recorded(Event event, const Contact&) noexcept override { calls += static_cast<char>(event); }
   void on_frame(Channel& channel, Bytes frame) noexcept override;
+  void on_loan(Channel& channel, Bytes head, Loan& body) noexcept override;
   void on_transfer(Channel& channel, Transfer& transfer, int error) noexcept override;
 };
 
@@ -69,6 +70,8 @@ class Puppet {
 
   /// Writes an entry with any label and second word, and rings no bell.
   void write(std::uint32_t label, std::uint64_t second_word = 0);
+  /// Offers a loan, and does no more about it.
+  void lend(const void* start, std::size_t size, Verdict verdict = Verdict::open);
   void ring_bell() const { station_doorbell().ring(station_slot_); }
   [[nodiscard]] Doorbell station_doorbell() const { return Doorbell(station_segment.front.data()); }
   [[nodiscard]] bool is_hot() const { return own_ring.ring().hot != 0; }

@@ -38,6 +38,10 @@ struct Connection : Hook<Open>, Hook<Busy> {
     return state < State::closing && channel->send(wire::words(header), body, urgency);
   }
 
+  [[nodiscard]] bool would_lend(Bytes body) const noexcept {
+    return state == State::ready && body.size() <= kLargestLoan && channel->would_lend(body.size());
+  }
+
   /// Sends now or, after earlier replies, as soon as there is room.
   template <typename Header>
   void reply(const Header& header, Bytes body = {}) noexcept {
@@ -51,6 +55,8 @@ struct Connection : Hook<Open>, Hook<Busy> {
   bool flush() noexcept;
   /// Pushes the tasks of one queue until one blocks.
   bool drain(List<Task, Queued>& queue);
+  /// Tops the peer's credit up, if there is room for a worthwhile portion.
+  void grant_credit() noexcept;
   /// Keeps Peer::clear true to its definition.
   void update_clear() noexcept;
 
@@ -126,7 +132,6 @@ struct Connection : Hook<Open>, Hook<Busy> {
 
  private:
   void queue_reply(Head head, Bytes body) noexcept;
-  void grant_credit() noexcept;
   [[nodiscard]] Task* find_task(wire::TaskId id) const noexcept;
 };
 

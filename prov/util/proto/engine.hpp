@@ -58,6 +58,11 @@ struct Engine {
     if (armed) [[unlikely]]
       wake();
   }
+  /// Work is left for the next progress call, so nobody may sleep before that.
+  void come_back() noexcept {
+    needs_tending = true;
+    stir();
+  }
   /// Makes sure that a tick is coming.
   void request_tick() noexcept;
 
@@ -83,7 +88,7 @@ struct Engine {
   /// Ends with null.
   std::array<Link*, 4> polled{};
   List<Connection, Busy> busy;
-  /// A tick is due, or a peer is mourned.
+  /// A tick is due, a peer is mourned, or come_back() was called.
   std::atomic<bool> needs_tending{false};
   /// Somebody may be asleep.
   bool armed = false;

@@ -21,6 +21,20 @@ void on_chunk(Connection& connection, const wire::Frame<wire::Chunk>& frame) {
   connection.own<RemoteOperation>(*task).on_chunk(frame.head.offset, frame.body);
 }
 
+/// A message that no receive has matched is declined, and so is one that was cancelled here.
+void take_loan(Connection& connection, Bytes head, Loan& loan) {
+  const wire::Lead lead = wire::Frame<wire::Plain>(head).head.lead;
+  const bool eager = lead.kind() == wire::Kind::message_more;
+  wire::require(eager || lead.kind() == wire::Kind::chunk, "it lends a frame that is no part of a message");
+  Inflow* const inflow = connection.task<Inflow>(eager ? connection.partial_task : lead.task());
+  if (inflow == nullptr) return;
+  const std::size_t offset = eager ? connection.partial_offset : wire::Frame<wire::Chunk>(head).head.offset;
+  const Bytes body = inflow->borrow(offset, loan);
+  if (body.empty()) return;
+  ++connection.engine.other_frames;
+  eager ? on_message_more(connection, body) : inflow->on_chunk(offset, body);
+}
+
 void on_credit(Connection& connection, const wire::Credit& grant) {
   constexpr std::int64_t kImplausible = std::int64_t{1} << 32;
   wire::require((grant.messages | grant.bytes) < kImplausible &&
@@ -126,6 +140,15 @@ constexpr auto kHandlers = [] {
 void Lane::on_frame(Channel& channel, Bytes frame) noexcept {
   Connection& connection = *connection_of(channel);
   if (!take_at_once<FI_TAGGED>(connection, frame)) take_other_than_short_tagged(connection, frame);
+}
+
+void Lane::on_loan(Channel& channel, Bytes head, Loan& body) noexcept {
+  Connection& connection = *connection_of(channel);
+  try {
+    if (connection.takes_frames) take_loan(connection, head, body);
+  } catch (const std::exception&) {
+    connection.abandon_for_exception();
+  }
 }
 
 void Lane::on_accepted(Channel& channel, const Address& peer) noexcept {

@@ -17,7 +17,7 @@ struct LinkStatistics {
   std::uint64_t rendezvous_messages = 0;
   std::uint64_t rendezvous_bytes = 0;
   std::uint64_t received_messages = 0;
-  /// Received by reading the sender's memory.
+  /// Received straight from the sender's memory.
   std::uint64_t zero_copy_bytes = 0;
   std::uint64_t target_rma_operations = 0;
   std::uint64_t target_rma_bytes = 0;
@@ -33,6 +33,7 @@ struct Lane final : LinkHost {
   void on_accepted(Channel& channel, const Address& peer) noexcept override;
   void on_ready(Channel& channel) noexcept override;
   void on_frame(Channel& channel, Bytes frame) noexcept override;
+  void on_loan(Channel& channel, Bytes head, Loan& body) noexcept override;
   void on_transfer(Channel& channel, Transfer& transfer, int error) noexcept override;
   void on_closed(Channel& channel, const Closure& closure) noexcept override;
 

@@ -81,6 +81,16 @@ bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent&
   // With other streams behind it, nobody waits for the receiver to catch up, so pieces can be large.
   const bool followed = &connection.streams.front() != &connection.streams.back();
   while (extent.size != 0) {
+    if (const Bytes run = payload.run(extent.offset, std::min(extent.size, kLargestLoan));
+        connection.would_lend(run) &&
+        connection.channel->lend(wire::words(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}),
+                                 run)) {
+      extent = {extent.offset + run.size(), extent.size - run.size()};
+      if (extent.size == 0 && !followed) break;
+      // Loans never fill the link, so nothing else would give other peers their turn.
+      connection.engine.come_back();
+      return false;
+    }
     const std::size_t size =
         std::min(extent.size, fragment_size(connection, followed ? SIZE_MAX : payload.size()));
     const Bytes body = connection.engine.gather(payload, extent.offset, size);

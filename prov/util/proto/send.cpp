@@ -62,7 +62,10 @@ class Send final : public Operation {
     // large.
     const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
-    const Bytes body = next_fragment();
+    // The start of a loan goes ahead by itself, so that the match stands even if the loan fails half way.
+    const Bytes run = payload_.run(0, size);
+    const bool lends = run.size() == size && connection.would_lend(run);
+    const Bytes body = lends ? Bytes() : next_fragment();
     const bool whole = body.size() == size;
     if (whole
             ? !connection.send(message(wire::Kind::message, ack_flag(), 0), body)
@@ -75,7 +78,10 @@ class Send final : public Operation {
     ++connection.lane.statistics.eager_messages;
     connection.lane.statistics.eager_bytes += size;
     sent_ = body.size();
-    return send_rest();
+    if (!lends || !connection.channel->lend(wire::words(wire::Plain{wire::Kind::message_more}), run))
+      return send_rest();
+    sent_ = size;  // and delivered, so it needs no acknowledgement
+    return true;
   }
 
   Bytes next_fragment() noexcept {

@@ -1,0 +1,32 @@
+// What the channels of one endpoint share about loans.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "fi/settings.hpp"
+
+namespace weft::shm {
+
+using Clock = std::chrono::steady_clock;
+
+inline constexpr Setting kDirectCopy{
+    "direct_copy", "Copy long messages straight between processes: auto, always or never (default: auto)"};
+
+struct LoanRules {
+  enum class Use : std::uint8_t { never, where_faster, always };
+
+  /// Throws if kDirectCopy has a bad value.
+  static Use chosen_use();
+
+  /// How long one end waits for the other to begin on `size` bytes.
+  [[nodiscard]] Clock::duration patience(std::size_t size) const noexcept;
+
+  const Use use = chosen_use();
+  /// Zero means for ever.
+  const Clock::duration peer_timeout;
+  /// Loans have been slower, and no channel tries them again before this.
+  Clock::time_point paused_until;
+};
+
+}  // namespace weft::shm
