@@ -41,6 +41,13 @@ void meet_and_swap(const Line& line) {
   line.await();
 }
 
+TEST(EagerLimit, HoldsFromTheSecondMessageOnAlthoughNoneFitsTheFirstCredit) {
+  Node sender;
+  Node receiver;
+  for (int turn = 0; turn < 5; ++turn) pass_message(sender, receiver, 256 * KiB);
+  EXPECT_EQ(sender.statistic("links.shm.eager_messages"), 4U);
+}
+
 /// The error of a first send, whether the call or its completion gives it.
 int error_of_send(Node& node, fi_addr_t peer) {
   const Op operation = node.op();

@@ -103,6 +103,8 @@ void on_announce(Connection& connection, const wire::Announce& announce) {
   const Envelope envelope = envelope_of(announce.start);
   wire::require(announce.first.size <= envelope.size, "an offer is larger than its message");
   admit_message(connection, 0);
+  // A peer whose messages are all larger than its credit never spends any, so it would never get more.
+  if (envelope.size <= connection.lane.traits.eager_limit) connection.grant_credit();
   const wire::TaskId sender = announce.start.message.lead.task();
   if (Inflow* const inflow = match_inflow(connection, envelope, sender)) return inflow->pull(announce.first);
   const Stored::Form form = announce.first.size != 0 ? Stored::Form::offered : Stored::Form::announced;
