@@ -1,7 +1,8 @@
 #!/usr/bin/python3
-"""Holds the per-message path on verbs to its budget. Instruction counts repeat, so this is no timed test.
+"""Holds the plug-in to its costs. Instruction counts repeat, so this is no timed test.
 
-usage: count_instructions.py PROGRAM
+usage: count_instructions.py budget PROGRAM     the per-message path on verbs
+       count_instructions.py scaling PROGRAM    work that must not grow with the size of the job
 """
 
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 MESSAGES = 12800
 BUDGETS = {"send": 150, "receive": 250}
+SMALL_JOB, LARGE_JOB = 1000, 100_000
 
 
 def profile(program: str, side: str, messages: int) -> tuple[int, int, list[int]]:
@@ -48,5 +50,14 @@ def measure(program: str, side: str) -> list[str]:
     return [fault for fault, holds in checks.items() if not holds]
 
 
+def compare_sizes(program: str, work: str) -> list[str]:
+    """The program prints how many operations it counted."""
+    runs = [profile(program, work, size) for size in (SMALL_JOB, LARGE_JOB)]
+    small, large = (instructions / operations for instructions, _, (operations,) in runs)
+    print(f"{work}: {small:.1f} instructions among {SMALL_JOB}, {large:.1f} among {LARGE_JOB}")
+    return [] if 0 < large <= 1.5 * small else [f"{work} costs more in a larger job"]
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(fault for side in BUDGETS for fault in measure(sys.argv[1], side)) or None)
+    check, subjects = {"budget": (measure, [*BUDGETS]), "scaling": (compare_sizes, ["poll", "insert"])}[sys.argv[1]]
+    sys.exit("\n".join(fault for subject in subjects for fault in check(sys.argv[2], subject)) or None)

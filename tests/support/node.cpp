@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "fi/weft_ext.h"
+#include "support/surroundings.hpp"
 
 namespace weft::test {
 namespace {
@@ -247,6 +248,11 @@ std::uint64_t Node::statistic(const std::string& name) const {
   std::uint64_t value = 0;
   if (static_cast<fi_weft_ops_stats*>(ops)->get(ep(), name.c_str(), &value) != 0) fail("no figure " + name);
   return value;
+}
+
+Node open_on(const std::string& device) {
+  const ScopedSetting setting("DEVICE", device);
+  return Node();
 }
 
 void pass_message(Node& from, Node& to, std::size_t size, Where where) {

@@ -136,6 +136,9 @@ class Node {
   std::deque<Completion> kept_;
 };
 
+/// A Node on this RDMA device.
+Node open_on(const std::string& device);
+
 /// Sends a tagged message with this size and checks that it arrives whole.
 void pass_message(Node& from, Node& to, std::size_t size = 8, Where where = Where());
 

@@ -18,7 +18,7 @@ set_target_properties(weft_verbs_rig weft-test-verbs-link PROPERTIES UNITY_BUILD
 if(WEFT_SANITIZE MATCHES thread)
   set(cases "*Threads*")
 elseif(WEFT_SANITIZE)
-  set(cases "-*Thousand*") # they measure the C library's heap, or time
+  set(cases "-*Thousand*") # they measure the C library's heap, or take long
 else()
   set(cases "*")
 endif()

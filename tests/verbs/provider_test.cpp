@@ -1,21 +1,16 @@
 // The whole provider on the double: what a libfabric call costs the device.
-#include <cstring>
-
 #include "fixture.hpp"
+#include "support/addresses.hpp"
 #include "support/node.hpp"
 
 namespace weft::verbs::test {
 namespace {
 
 using weft::test::Node;
+using weft::test::open_on;
 
 class VerbsProvider : public VerbsLink {
  protected:
-  static Node open_on(const std::string& device) {
-    const ScopedSetting setting("DEVICE", device);
-    return Node();
-  }
-
   /// The work requests of one write under a key that has been used before.
   static std::size_t requests_of_a_write(Node& origin, Node& target, std::uint64_t level) {
     Buffer memory(8);
@@ -65,25 +60,11 @@ TEST_F(VerbsProvider, SmallInlineLimitIsFoundInAFewTriesAndWithoutAWarning) {
   EXPECT_EQ(warnings.containing("ibv_"), std::vector<std::string>{});
 }
 
-TEST_F(VerbsProvider, HundredThousandDistinctAddressesTakeLinearTimeAndNoDeviceCall) {
+TEST_F(VerbsProvider, HundredThousandDistinctAddressesTakeNoDeviceCall) {
   Node node;
-  Address address;
-  std::memcpy(&address, node.name().data(), sizeof address);
-  const auto time_for_each = [&](std::size_t count) {
-    std::vector<Address> addresses(count);
-    for (Address& each : addresses) {
-      ++address.id;
-      address.seal();
-      each = address;
-    }
-    const auto start = weft::test::cpu_time();
-    EXPECT_EQ(fi_av_insert(node.av(), addresses.data(), count, nullptr, 0, nullptr), static_cast<int>(count));
-    return ((weft::test::cpu_time() - start) / count).count();
-  };
   const std::size_t calls = fake::counters().kernel_calls;
-  const auto few = time_for_each(500);
-  // A scan for each address would cost two hundred times as much.
-  EXPECT_LT(time_for_each(100'000), 40 * few);
+  const std::vector<Address> addresses = weft::test::addresses_like(node, 100'000);
+  EXPECT_EQ(fi_av_insert(node.av(), addresses.data(), addresses.size(), nullptr, 0, nullptr), 100'000);
   EXPECT_TRUE(node.quiet());
   EXPECT_EQ(fake::counters().kernel_calls, calls);
   EXPECT_EQ(fake::counters().datagrams, 0U);

@@ -12,11 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Node open_on(const std::string& device) {
-  const ScopedSetting setting("DEVICE", device);
-  return Node();
-}
-
 std::size_t packets_sent() {
   // The kernel serves a counter's old value for 10 ms.
   drive_for(50ms);

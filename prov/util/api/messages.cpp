@@ -9,11 +9,6 @@ namespace {
 using Flags = std::uint64_t;
 using Tag = std::uint64_t;
 
-[[gnu::noinline]] ssize_t send_later(Engine& engine, const Order& order, Bytes payload, Tag tag) {
-  if (send_for_acknowledgement(engine, order, payload, tag)) return 0;
-  return send_message(engine, order, Pieces(payload.data(), payload.size()), tag);
-}
-
 [[gnu::always_inline]] inline ssize_t send_buffer(fid_ep* ep, const void* start, std::size_t size,
                                                   fi_addr_t to, Tag tag, std::uint64_t data, void* context,
                                                   Flags flags) noexcept {

@@ -35,7 +35,8 @@ class Move final : public Task, public Transfer {
     if (kind == Kind::flush) --connection.unfinished;
     // An error does not end the connection here, which would drop frames that have arrived: the link ends it
     // after those, or else the work is done again.
-    if (error == 0 ? kind == Kind::write : kind == Kind::flush) connection.unflushed = true;
+    const bool unseen = error == 0 ? kind == Kind::write : kind == Kind::flush;
+    if (unseen && !connection.channel->writes_land_when_done) connection.unflushed = true;
 
     // On a connection that is closing, every task fails together.
     Task* const parent =

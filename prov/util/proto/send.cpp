@@ -163,8 +163,7 @@ bool lacks_credit(const Peer* peer, std::size_t size) {
          (size <= connection.lane.traits.eager_limit && byte_cost(size) > connection.credit.bytes);
 }
 
-}  // namespace
-
+/// As send_at_once(), for a message that completes when it is acknowledged.
 [[gnu::flatten]] bool send_for_acknowledgement(Engine& engine, const Order& order, Bytes payload,
                                                std::uint64_t tag) {
   if ((order.flags & kAcknowledged) == 0 || (order.flags & (FI_MATCH_COMPLETE | FI_FENCE)) != 0) return false;
@@ -178,19 +177,29 @@ bool lacks_credit(const Peer* peer, std::size_t size) {
   return true;
 }
 
+ssize_t start_send(Engine& engine, const Order& order, const Pieces& payload, std::uint64_t tag) {
+  if (lacks_credit(engine.peers.cached(order.destination), payload.size())) engine.progress();
+  const Admission admission = admit(engine, order);
+  if (admission.connection == nullptr) return admission.result;
+  return start_task<Send>(*admission.connection, order, payload, tag).submit();
+}
+
+}  // namespace
+
+[[gnu::noinline]] ssize_t send_later(Engine& engine, const Order& order, Bytes payload, std::uint64_t tag) {
+  if (send_for_acknowledgement(engine, order, payload, tag)) return 0;
+  return start_send(engine, order, Pieces(payload.data(), payload.size()), tag);
+}
+
 ssize_t send_message(Engine& engine, const Order& order, const Pieces& payload, std::uint64_t tag) {
-  const std::size_t size = payload.size();
-  if (lacks_credit(engine.peers.cached(order.destination), size)) engine.progress();
-  if (size <= Engine::kScratchSize) {
-    const Bytes whole = engine.gather(payload, 0, size);
+  if (payload.size() <= Engine::kScratchSize) {
+    const Bytes whole = engine.gather(payload, 0, payload.size());
     if (send_at_once(engine, order.destination, whole, tag, order.data, order.context, order.flags) ||
         send_for_acknowledgement(engine, order, whole, tag)) {
       return 0;
     }
   }
-  const Admission admission = admit(engine, order);
-  if (admission.connection == nullptr) return admission.result;
-  return start_task<Send>(*admission.connection, order, payload, tag).submit();
+  return start_send(engine, order, payload, tag);
 }
 
 void on_pull(Connection& connection, const wire::Pull& pull) {

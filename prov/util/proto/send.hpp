@@ -43,9 +43,8 @@ inline constexpr std::uint64_t kAcknowledged = FI_TRANSMIT_COMPLETE | FI_DELIVER
   return true;
 }
 
-/// As send_at_once(), for a message that completes when it is acknowledged.
-bool send_for_acknowledgement(Engine& engine, const Order& order, Bytes payload, std::uint64_t tag);
-
+/// A send that send_at_once() has not taken. Returns what the call does.
+ssize_t send_later(Engine& engine, const Order& order, Bytes payload, std::uint64_t tag);
 /// Any send. Returns what the call does.
 ssize_t send_message(Engine& engine, const Order& order, const Pieces& payload, std::uint64_t tag);
 

@@ -1,29 +1,10 @@
-// While a peer does nothing: what polling costs, and getting writes and atomics back from it.
+// Getting writes and atomics back from a peer that does nothing.
 #include <cstring>
 
 #include "api/suite.hpp"
 
 namespace weft::test {
 namespace {
-
-using HugeIdleQueues = Pair;
-
-TEST_F(HugeIdleQueues, CostAnIdlePollNothing) {
-  const auto time_of_polls = [&] {
-    const auto start = cpu_time();
-    for (int poll = 0; poll < 20'000; ++poll) fi_cq_read(b.cq(), nullptr, 0);
-    return (cpu_time() - start).count();
-  };
-  pass_message(a, b);
-  const auto with_none = time_of_polls();
-  for (std::uint64_t tag = 0; tag < 200'000; tag += 2) {
-    POST(fi_trecv(b.ep(), nullptr, 0, nullptr, to_a, tag, 0, nullptr));
-    POST(fi_tinject(a.ep(), nullptr, 0, to_b, tag + 1));
-  }
-  await_arrivals(a, b);
-  // Scanning either queue would cost thousands of times as much.
-  EXPECT_LT(time_of_polls(), 100 * with_none);
-}
 
 /// Returns once the operation has completed, one way or another.
 int error_after_cancel(Node& node, Op operation) {
