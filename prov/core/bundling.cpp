@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// So many frames after each drive leave at once.
+/// So many frames after each drive leave at once, but only one if that drive interrupted a burst.
 constexpr unsigned kLoneFrames = 4;
 constexpr auto kLongestWait = 200us;
 /// Bundling this much saves about as much time as kLongestWait loses.
@@ -21,24 +21,35 @@ constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
 
 }  // namespace
 
-bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+[[gnu::flatten]] bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
   std::unique_lock guard(domain_.mutex);
   stir();
-  if (urgency == Urgency::reply || !bundle(channel, head, body)) return accept(channel, head, body, urgency);
-  if (!std::exchange(bundles_timed_, true)) {
+  const std::uint64_t messages = channel.outflow.accepted();
+  if (urgency == Urgency::reply || !in_burst(channel) || !bundle(channel, head, body))
+    return inject(channel, head, body, urgency) || accept(channel, head, body, urgency);
+  if (channel.bundle == nullptr || channel.outflow.accepted() == messages) return true;
+
+  // A bundle has been opened. Putting the timer off costs far less than waking the control thread for nothing,
+  // and is right unless an older one is open.
+  const Control::Clock::time_point now = control_.now();
+  if (bundles_due_ - now < kLongestWait / 2 && (bundles_due_ == Control::Clock::time_point{} || &open_bundles_.front() == channel.bundle)) {
+    bundles_due_ = now + kLongestWait;
     guard.unlock();
     bundle_timer_->start(kLongestWait);
   }
   return true;
 }
 
-bool Exchange::bundle(Conversation& channel, Head head, Bytes body) noexcept {
+bool Exchange::in_burst(Conversation& channel) const noexcept {
   if (!domain_.choice.over_tcp || channel.state != State::open) return false;
-  if (std::exchange(channel.burst_drive, drives_) != drives_) channel.burst = 0;
-  if (channel.burst < kLoneFrames) {
-    ++channel.burst;
-    return false;
-  }
+  if (std::exchange(channel.burst_drive, drives_) != drives_)
+    channel.lone_frames = channel.bursting ? 1 : kLoneFrames;
+  channel.bursting = channel.lone_frames == 0;
+  channel.lone_frames -= channel.bursting ? 0 : 1;
+  return channel.bursting;
+}
+
+[[gnu::noinline]] bool Exchange::bundle(Conversation& channel, Head head, Bytes body) noexcept {
   const wire::Length length = head.size_bytes() + body.size();
   const std::size_t size = wire::bundled_size(length);
   const std::size_t room = std::min(domain_.choice.capacity - sizeof(wire::Header),
@@ -87,7 +98,7 @@ void Exchange::on_bundles_due() noexcept {
   // A caller that sends a little and then computes loses more than it gains.
   if (!open_bundles_.empty() && bundled_cost_ < kWorthTheWait) bundling_pause_ = kPauseFrames;
   seal_all();
-  bundles_timed_ = false;
+  bundles_due_ = {};
   bundled_cost_ = 0;
 }
 

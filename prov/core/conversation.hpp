@@ -98,9 +98,11 @@ struct Conversation final : Channel, WaitHook {
   Items unsent;
   /// Comes after those, and waits for more frames. It is in the Exchange's list of such.
   Buffer* bundle = nullptr;
-  /// How many frames were accepted since the drive numbered `burst_drive`.
-  unsigned burst = 0;
-  std::uint64_t burst_drive = 0;
+  /// How many more frames go alone, and whether more than those have come, since the drive numbered
+  /// `burst_drive`.
+  unsigned lone_frames = 0;
+  bool bursting = false;
+  std::uint64_t burst_drive = ~std::uint64_t{0};
   /// How many buffers are in these places or with the provider, and how many with the provider alone.
   std::size_t buffers = 0;
   std::size_t sending = 0;

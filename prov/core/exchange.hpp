@@ -71,6 +71,9 @@ class Exchange {
   void retire(Item& item) noexcept;
 
   // sending.cpp
+  /// Sends a small frame with no buffer, if nothing is in the way. Otherwise does nothing. The link's own messages
+  /// never go this way, because their completions show whether the peer is there.
+  bool inject(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
   bool accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
   /// Takes credit and a buffer with `room` for a payload that has `size` so far. Null means "full".
   Buffer* begin_message(Conversation& channel, std::size_t size, std::size_t room, Urgency urgency) noexcept;
@@ -84,6 +87,8 @@ class Exchange {
   void on_sent(Buffer& buffer, int error) noexcept;
 
   // bundling.cpp
+  /// Counts a frame, and returns whether it is a later one of a burst.
+  bool in_burst(Conversation& channel) const noexcept;
   /// Returns whether the frame was put in a bundle.
   bool bundle(Conversation& channel, Head head, Bytes body) noexcept;
   void seal(Conversation& channel) noexcept;
@@ -135,7 +140,8 @@ class Exchange {
   std::uint64_t drives_ = 0;
   /// Runs while a bundle may be open.
   std::unique_ptr<Control::Timer> bundle_timer_;
-  bool bundles_timed_ = false;
+  /// When it fires, or the clock's epoch.
+  Control::Clock::time_point bundles_due_;
   /// The credit's worth of frames that went into bundles since the timer started.
   int bundled_cost_ = 0;
   /// How many more frames of bursts go alone.

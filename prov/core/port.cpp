@@ -47,7 +47,7 @@ long read_rotated(fid_ep* endpoint, const Transfer& transfer, fi_addr_t peer, vo
 Port::Port(Domain& domain)
     : domain_(domain),
       choice_(domain.choice),
-      inject_size_(choice_.prefix == 0 ? choice_.info->tx_attr->inject_size : 0) {
+      inject_size_(choice_.prefix == 0 ? std::min(choice_.info->tx_attr->inject_size, kLargestInject) : 0) {
   main_ = open_side(domain_.for_messages(), name_);
   buffers_.serve(*main_.endpoint);
   // tcp clears 17 MB at the first receive, which a job on one host never needs. Its listening socket rings.
@@ -135,13 +135,9 @@ void Port::drop_route(Route route) noexcept {
   routes_.erase(route);
 }
 
-long Port::send(Buffer& buffer, Route route, bool may_inject) noexcept {
+long Port::send(Buffer& buffer, Route route) noexcept {
   buffer.role = Item::Role::send;
   const std::size_t size = sizeof(wire::Header) + buffer.payload_size;
-  if (may_inject && size <= inject_size_) {
-    const long result = fi_inject(main_.endpoint.get(), buffer.message, size, route->second.from_main);
-    return result == 0 ? kInjected : result;
-  }
   return fi_send(main_.endpoint.get(), buffer.message - choice_.prefix, choice_.prefix + size,
                  buffer.descriptor, route->second.from_main, &buffer.context);
 }

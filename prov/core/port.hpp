@@ -23,8 +23,8 @@ struct Completion {
 class Port {
  public:
   static constexpr std::size_t kBatch = 16;
-  /// What send() returns when the buffer is free again and no completion follows.
-  static constexpr long kInjected = 1;
+  static constexpr std::size_t kLargestInject = 256;
+  
 
   /// A peer's endpoint, and where it is in the address vectors of ours.
   struct Entry {
@@ -46,8 +46,14 @@ class Port {
   void drop_route(Route route) noexcept;
 
   [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
-  /// Returns 0, kInjected or a negative FI_* value.
-  long send(Buffer& buffer, Route route, bool may_inject) noexcept;
+  /// Returns 0 or a negative FI_* value.
+  long send(Buffer& buffer, Route route) noexcept;
+  /// At most kLargestInject.
+  [[nodiscard]] std::size_t inject_size() const noexcept { return inject_size_; }
+  /// No completion follows. Returns whether the provider took it.
+  [[nodiscard]] bool inject(Bytes message, Route route) const noexcept {
+    return fi_inject(main_.endpoint.get(), message.data(), message.size(), route->second.from_main) == 0;
+  }
 
   /// Keeps a receive posted for each open channel and some more, because a peer that stops in the middle of a
   /// message holds on to one.

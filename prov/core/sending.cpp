@@ -20,9 +20,29 @@ std::size_t put(std::byte* place, const Payload& payload) noexcept {
   return sizeof payload;
 }
 
+wire::Header header_for(const Conversation& channel, wire::Kind kind, std::size_t payload_size) noexcept {
+  return {channel.token, static_cast<std::uint32_t>(payload_size), static_cast<std::uint32_t>(kind),
+          channel.outflow.sent(), channel.inflow.credit()};
+}
+
 }  // namespace
 
-bool Exchange::accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+bool Exchange::inject(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+  const std::size_t size = head.size_bytes() + body.size();
+  if (sizeof(wire::Header) + size > port_.inject_size() || channel.state != State::open || channel.owed != 0 ||
+      channel.bundle != nullptr || !channel.unsent.empty() || !channel.outflow.admits(size, urgency)) {
+    return false;
+  }
+  std::array<std::byte, Port::kLargestInject> message;
+  wire::write_frame(message.data() + put(message.data(), header_for(channel, wire::Kind::frame, size)), head, body);
+  if (!port_.inject({message.data(), sizeof(wire::Header) + size}, channel.route)) return false;
+  channel.outflow.spend(size);
+  channel.outflow.count_sent();
+  channel.inflow.count_credit_sent();
+  return true;
+}
+
+[[gnu::noinline]] bool Exchange::accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
   seal(channel);
   const std::size_t size = head.size_bytes() + body.size();
   Buffer* const buffer = begin_message(channel, size, size, urgency);
@@ -149,12 +169,9 @@ std::size_t Exchange::write_payload(Conversation& channel, wire::Kind kind, std:
 }
 
 bool Exchange::post(Conversation& channel, Buffer& buffer, wire::Kind kind) noexcept {
-  put(buffer.message,
-      wire::Header{channel.token, static_cast<std::uint32_t>(buffer.payload_size),
-                   static_cast<std::uint32_t>(kind), channel.outflow.sent(), channel.inflow.credit()});
+  put(buffer.message, header_for(channel, kind, buffer.payload_size));
   buffer.channel = &channel;
-  // The link's own messages are not injected, because their completions show whether the peer is there.
-  const long result = port_.send(buffer, channel.route, kind == wire::Kind::frame);
+  const long result = port_.send(buffer, channel.route);
   if (result == -FI_EAGAIN) {
     if (channel.sending == 0) channel.vigil.disconnected = true;
     return false;
@@ -165,12 +182,7 @@ bool Exchange::post(Conversation& channel, Buffer& buffer, wire::Kind kind) noex
   }
 
   channel.inflow.count_credit_sent();
-  if (result == Port::kInjected) {
-    --channel.buffers;
-    port_.buffers().give_back(buffer);
-  } else {
-    ++channel.sending;
-  }
+  ++channel.sending;
   return true;
 }
 
