@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "base/hash.hpp"
 #include "peer_activity.hpp"
 
 namespace weft::shm {
@@ -43,6 +44,17 @@ Verdict verdict_on(LoanOutcome outcome) noexcept {
 }
 
 }  // namespace
+
+std::uint64_t fingerprint(Bytes message) noexcept {
+  constexpr std::size_t kWords = 7;
+  std::uint64_t print = mix(reinterpret_cast<std::uintptr_t>(message.data()), message.size());
+  for (std::size_t number = 0; number != kWords; ++number) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &message[message.size() / kWords * number], sizeof word);
+    print = mix(print, word);
+  }
+  return print;
+}
 
 Lending::Lending(RingWriter& ring, Head head, Bytes body, const LoanRules& rules) noexcept
     : ring_(ring),

@@ -22,6 +22,9 @@ enum class LoanOutcome : std::uint8_t {
   stuck,
 };
 
+/// Of where a long message is, and of a few of its words.
+std::uint64_t fingerprint(Bytes message) noexcept;
+
 /// The sender's end.
 class Lending {
  public:

@@ -1,7 +1,6 @@
 #include "loan_judge.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 namespace weft::shm {
@@ -9,27 +8,19 @@ namespace {
 
 using Nanoseconds = std::chrono::duration<float, std::nano>;
 
+float cost_of(std::size_t size, Nanoseconds time) noexcept { return time.count() / static_cast<float>(size); }
+
 }  // namespace
 
-bool LoanJudge::resample(Clock::time_point now) noexcept {
-  if (rules_.use != LoanRules::Use::where_faster || now < std::max(welcome_until_, rules_.paused_until)) {
-    return false;
-  }
-  samples_left_ = kFrameSamples;
-  frame_cost_ = std::numeric_limits<float>::max();
-  return true;
-}
-
 void LoanJudge::note_frame(std::size_t size, Clock::time_point start, Clock::time_point end) noexcept {
-  // The least, because interrupts and cold caches only ever add.
-  frame_cost_ = std::min(frame_cost_, Nanoseconds(end - start).count() / static_cast<float>(size));
-  if (--samples_left_ == 0) welcome_until_ = end + kSampleLife;
-}
-
-bool LoanJudge::welcomes(Clock::time_point now) noexcept {
-  if (rules_.use == LoanRules::Use::always || now < welcome_until_) return true;
-  if (samples_left_ == 0) resample(now);
-  return false;
+  if (start < std::max(expiry_, rules_.paused_until)) return;
+  samples_.push_back(cost_of(size, end - start));
+  if (samples_.size() != kFrameSamples) return;
+  std::sort(samples_.begin(), samples_.end());
+  frame_cost_ = samples_[kFrameSamples / 4];  // interrupts and cold caches only ever add
+  samples_.clear();
+  expiry_ = end + kSampleLife;
+  welcome_ = frame_cost_ > rules_.best_cost || end >= rules_.doubted_at;
 }
 
 void LoanJudge::note_loan(std::size_t size, Clock::time_point start, Clock::time_point end,
@@ -42,11 +33,13 @@ void LoanJudge::note_loan(std::size_t size, Clock::time_point start, Clock::time
   } else {
     in_frames += Nanoseconds(frame_cost_ * kLeastFragment);  // the first must be written before it is read
   }
-  const float saved = delivered ? std::max(1 - kLoanAdvantage * taken / in_frames, -kWorstLoan) : -1;
+  const float saved = delivered ? std::max(1 - taken / in_frames, -kWorstLoan) : -1;
+  if (delivered) rules_.best_cost = std::min(rules_.best_cost, cost_of(size, end - start));
   savings_ = std::min(savings_ + saved, kMostSavings);
   if (savings_ > -kLoanAllowance) return;
   savings_ = 0;
-  welcome_until_ = {};
+  welcome_ = false;
+  rules_.doubted_at = end + kBestLoanLife;
   // Pauses add up, so that many channels lose no more of the time to trials than one does.
   rules_.paused_until =
       std::max(rules_.paused_until, end) +

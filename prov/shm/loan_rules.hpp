@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <limits>
 
 #include "fi/settings.hpp"
 
@@ -27,6 +28,10 @@ struct LoanRules {
   const Clock::duration peer_timeout;
   /// Loans have been slower, and no channel tries them again before this.
   Clock::time_point paused_until;
+  /// The least that a loan has ever taken, in nanoseconds for each byte. Until `doubted_at`, frames that beat
+  /// it get no trial.
+  float best_cost = std::numeric_limits<float>::max();
+  Clock::time_point doubted_at;
 };
 
 }  // namespace weft::shm

@@ -89,12 +89,22 @@ std::size_t PairChannel::waiting_frame_size() const noexcept {
   return reader_.is_new(word) ? size_in(word >> 32) : 0;
 }
 
-bool PairChannel::would_lend(std::size_t size) noexcept {
-  return size >= kLeastLoan && writer_.loans_wanted() && open_ && !stopped_ && loan_partner_ != 0;
+bool PairChannel::can_lend(Bytes body) const noexcept {
+  return body.size() >= kLeastLoan && writer_.loans_wanted() && open_ && !stopped_ && loan_partner_ != 0;
+}
+
+bool PairChannel::would_lend(Bytes message) noexcept {
+  if (message.size() < kLeastLoan) return false;
+  // A sender that goes on to write the buffer must first take back the lines that the receiver has read. That
+  // costs more than the loan saved, and no timing of the loan shows it.
+  const std::uint64_t print = fingerprint(message);
+  const bool unchanged = std::exchange(last_fingerprint_, print) == print;
+  return (unchanged || loan_rules_.use == LoanRules::Use::always) && can_lend(message);
 }
 
 bool PairChannel::lend(Head head, Bytes body) noexcept {
-  if (!writer_.has_room(head.size_bytes() + sizeof(LoanTerms), Urgency::ordinary)) return false;
+  if (!can_lend(body) || !writer_.has_room(head.size_bytes() + sizeof(LoanTerms), Urgency::ordinary))
+    return false;
   Lending loan(writer_, head, body, loan_rules_);
   if (writer_.needs_doorbell()) notify_peer();
   const LoanOutcome outcome = loan.complete(loan_partner_);
@@ -177,7 +187,7 @@ unsigned PairChannel::receive_from_shuttle(LinkHost& host, std::size_t size) noe
 }
 
 inline void PairChannel::deliver_long(LinkHost& host, Bytes frame) noexcept {
-  if (!judge_.wants_sample(frame.size(), Clock::now)) [[likely]]
+  if (!judge_.wants_sample(frame.size())) [[likely]]
     return host.on_frame(*this, frame);
   const Clock::time_point start = Clock::now();
   host.on_frame(*this, frame);

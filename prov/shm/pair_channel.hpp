@@ -15,7 +15,7 @@ namespace weft::shm {
 class PairChannel : public Channel {
  public:
   [[nodiscard]] bool send(Head head, Bytes body, Urgency urgency) noexcept final;
-  [[nodiscard]] bool would_lend(std::size_t size) noexcept final;
+  [[nodiscard]] bool would_lend(Bytes message) noexcept final;
   [[nodiscard]] bool lend(Head head, Bytes body) noexcept final;
   void close() noexcept final;
 
@@ -76,6 +76,7 @@ class PairChannel : public Channel {
 
   bool send_with_care(Head head, Bytes body, Urgency urgency) noexcept;
   bool write(Head head, Bytes body, Urgency urgency) noexcept;
+  [[nodiscard]] bool can_lend(Bytes body) const noexcept;
   bool write_to_pool(Head head, Bytes body, Urgency urgency) noexcept;
   /// Of the next frame from the peer, or 0 if there is none.
   [[nodiscard]] std::size_t waiting_frame_size() const noexcept;
@@ -116,6 +117,8 @@ class PairChannel : public Channel {
   Slot peer_slot_ = 0;
   /// 0 if there can be no loans with this peer.
   pid_t loan_partner_ = 0;
+  /// Of the last message that was long enough to lend.
+  std::uint64_t last_fingerprint_ = 0;
   LoanRules& loan_rules_;
   LoanJudge judge_{loan_rules_};
 };

@@ -30,8 +30,8 @@ Pool::Lease::Outcome Pool::Lease::send(Head head, Bytes body, Urgency urgency) n
     if (held_.size() == kChunksPerChannel) give_back(ring_.refresh());
     if (held_.size() == kChunksPerChannel) return Outcome::full;
     if (!pool_.replenish()) return Outcome::pool_dry;
-    held_.push_back({pool_.free_.back(), 0});
-    pool_.free_.pop_back();
+    held_.push_back({pool_.free_.front(), 0});
+    pool_.free_.erase(pool_.free_.begin());
     pool_.holders_.include(*this);
     next_body_ = kFirstBody;
   }

@@ -63,7 +63,8 @@ class Pool {
   bool replenish() noexcept;
 
   std::byte* memory_;
-  /// The last is the most recently freed, and so the most likely to be in a cache.
+  /// Oldest first. A chunk is quicker to write once it has left its last reader's own cache for the shared
+  /// one.
   boost::container::static_vector<Chunk, kPoolChunks> free_;
   std::size_t touched_ = 0;
   List<Lease, Pool> holders_;

@@ -31,7 +31,7 @@ inline constexpr std::size_t kReplyLines = 8;
 /// The most that one channel may hold, so that a stopped peer cannot take the whole pool.
 inline constexpr std::size_t kChunksPerChannel = 8;
 /// Up to this many, touching a new chunk is preferred to reading how far the receivers have got.
-inline constexpr std::size_t kWarmChunks = 8;
+inline constexpr std::size_t kWarmChunks = 16;
 inline constexpr std::size_t kEagerLimit = std::size_t{256} << 10;
 /// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
 inline constexpr std::size_t kLeastFragment = kMaxShuttleBody;
@@ -102,16 +102,16 @@ inline constexpr std::chrono::milliseconds kSlowLoan{2};
 /// Far less than a pid takes to come round again.
 inline constexpr std::chrono::milliseconds kLongestLoan{20};
 
-/// See LoanJudge. It looks at the clock once in this many long frames.
-inline constexpr unsigned kFramesPerLook = 16;
-inline constexpr unsigned kFrameSamples = 4;
+/// See LoanJudge. It times one long frame in this many, so that its samples span several messages: the first
+/// into a buffer is slow. A prime, so that they fall on different parts of those.
+inline constexpr unsigned kFramesPerSample = 13;
+inline constexpr std::size_t kFrameSamples = 13;
 inline constexpr std::chrono::milliseconds kSampleLife{30};
-/// A loan must be this much faster, since it leaves its second part in the sender's cache.
-inline constexpr float kLoanAdvantage = 1.05F;
+inline constexpr std::chrono::seconds kBestLoanLife{2};
 /// These count in the time that frames would take for one loan's bytes. The first ten or so loans after
 /// frames are slow, while lines move to other caches, and the allowance must outlast that.
 inline constexpr float kWorstLoan = 2;
-inline constexpr float kLoanAllowance = 6;
+inline constexpr float kLoanAllowance = 10;
 inline constexpr float kMostSavings = 2;
 inline constexpr float kLoansPaused = 2048;
 /// The pause is longer by this many times the last loan, which may have waited for a processor.

@@ -146,7 +146,7 @@ TEST(Choice, TheStrictProviderNoticesAnUnmetDemand) {
     core::Port port(domain);
     core::Buffer& buffer = port.buffers().take(64);
     buffer.descriptor = nullptr;
-    port.send(buffer, port.add_route(port.name()), false);
+    port.send(buffer, port.add_route(port.name()));
   });
   EXPECT_EQ(child.join(), 128 + SIGABRT);
 }

@@ -24,7 +24,7 @@ class Impostor {
     std::memcpy(buffer.message, &header, sizeof header);
     std::copy(payload.begin(), payload.end(), buffer.message + sizeof header);
     buffer.payload_size = payload.size();
-    while (port_.send(buffer, route_, false) == -FI_EAGAIN) listen();
+    while (port_.send(buffer, route_) == -FI_EAGAIN) listen();
     listen();
   }
 

@@ -28,8 +28,7 @@ class Judging : public testing::Test {
       in_a_row = 0;
       for (std::size_t frame = 0; frame < kFrames; ++frame) {
         const Clock::time_point begun = std::exchange(now, now + kInFrames / kFrames);
-        if (judge.wants_sample(kSize / kFrames, [&] { return begun; }))
-          judge.note_frame(kSize / kFrames, begun, now);
+        if (judge.wants_sample(kSize / kFrames)) judge.note_frame(kSize / kFrames, begun, now);
       }
     }
     return std::chrono::duration<double>(now - start) / (kMessages * kInFrames);

@@ -66,10 +66,11 @@ struct Wish {
 void grant_wishes(const Line& line) {
   Node node;
   const fi_addr_t peer = line.introduce(node);
+  Buffer memory;
   for (Wish wish;;) {
     node.done(node.trecv({reinterpret_cast<std::uint8_t*>(&wish), sizeof wish}, kWish));
     if (wish.size == 0) return;
-    Buffer memory(wish.size + wish.seed % 64);
+    memory.resize(wish.size + wish.seed % 64);
     const Room data = Room(memory).last(wish.size);
     fill(data, wish.seed);
     node.done(node.tsend(peer, data, kData, wish.flags));
@@ -230,11 +231,19 @@ TEST_F(Loans, NeitherEndCopiesIfOneSaysNever) {
   }
 }
 
-TEST_F(Loans, AreTriedByDefault) {
+TEST_F(Loans, ByDefaultAreTriedOnlyForABufferThatStaysAsItIs) {
   const ScopedSetting unset("DIRECT_COPY", "");
   Child sender(grant_wishes);
   Receiver receiver(sender);
-  receiver.repeat_until_lent([&] { receiver.receive_whole(16 * MiB); });
+  Buffer got(4 * MiB);
+  const auto receive = [&](std::uint64_t seed) {
+    EXPECT_EQ(receiver.receive(got, {got.size(), seed}).err, 0);
+    EXPECT_TRUE(holds_pattern(got, seed));
+  };
+  // These seeds give one alignment.
+  for (std::uint64_t turn = 1; turn <= 20; ++turn) receive(64 * turn);
+  EXPECT_EQ(receiver.lent(), 0U);
+  receiver.repeat_until_lent([&] { receive(0); });
 }
 
 TEST_F(Loans, ABadSettingIsNamed) {

@@ -81,10 +81,10 @@ bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent&
   // With other streams behind it, nobody waits for the receiver to catch up, so pieces can be large.
   const bool followed = &connection.streams.front() != &connection.streams.back();
   while (extent.size != 0) {
-    if (const Bytes run = payload.run(extent.offset, std::min(extent.size, kLargestLoan));
-        connection.would_lend(run) &&
-        connection.channel->lend(wire::words(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}),
-                                 run)) {
+    if (lends_) {
+      const Bytes run = payload.run(extent.offset, std::min(extent.size, kLargestLoan));
+      lends_ = connection.lend(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}, run);
+      if (!lends_) continue;
       extent = {extent.offset + run.size(), extent.size - run.size()};
       if (extent.size == 0 && !followed) break;
       // Loans never fill the link, so nothing else would give other peers their turn.
@@ -118,6 +118,7 @@ bool Outflow::push(Connection& connection, const Pieces& payload, Operation* pro
     if (!may_offer(connection, payload)) {
       copying_ = {next_, wanted_ - next_};
       next_ = wanted_;
+      lends_ = connection.would_lend(payload, wanted_);
     } else if (const std::uint64_t number = take_next_piece(connection, payload, wanted_);
                number != wire::kNoOffer) {
       connection.reply(wire::Offer{{wire::Kind::offer, 0, receiver_},

@@ -51,6 +51,7 @@ class Outflow {
   Extent copying_;
   std::unique_ptr<Offers> offers_;
   bool pulled_ = false;
+  bool lends_ = false;
 };
 
 }  // namespace weft

@@ -63,8 +63,7 @@ class Send final : public Operation {
     const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     // The start of a loan goes ahead by itself, so that the match stands even if the loan fails half way.
-    const Bytes run = payload_.run(0, size);
-    const bool lends = run.size() == size && connection.would_lend(run);
+    const bool lends = size <= kLargestLoan && connection.would_lend(payload_, size);
     const Bytes body = lends ? Bytes() : next_fragment();
     const bool whole = body.size() == size;
     if (whole
@@ -78,7 +77,7 @@ class Send final : public Operation {
     ++connection.lane.statistics.eager_messages;
     connection.lane.statistics.eager_bytes += size;
     sent_ = body.size();
-    if (!lends || !connection.channel->lend(wire::words(wire::Plain{wire::Kind::message_more}), run))
+    if (!lends || !connection.lend(wire::Plain{wire::Kind::message_more}, payload_.run(0, size)))
       return send_rest();
     sent_ = size;  // and delivered, so it needs no acknowledgement
     return true;
