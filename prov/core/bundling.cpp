@@ -29,10 +29,11 @@ constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
     return inject(channel, head, body, urgency) || accept(channel, head, body, urgency);
   if (channel.bundle == nullptr || channel.outflow.accepted() == messages) return true;
 
-  // A bundle has been opened. Putting the timer off costs far less than waking the control thread for nothing,
-  // and is right unless an older one is open.
+  // A bundle has been opened. Putting the timer off costs far less than waking the control thread for
+  // nothing, and is right unless an older one is open.
   const Control::Clock::time_point now = control_.now();
-  if (bundles_due_ - now < kLongestWait / 2 && (bundles_due_ == Control::Clock::time_point{} || &open_bundles_.front() == channel.bundle)) {
+  if (bundles_due_ - now < kLongestWait / 2 &&
+      (bundles_due_ == Control::Clock::time_point{} || &open_bundles_.front() == channel.bundle)) {
     bundles_due_ = now + kLongestWait;
     guard.unlock();
     bundle_timer_->start(kLongestWait);

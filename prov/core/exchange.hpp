@@ -71,8 +71,8 @@ class Exchange {
   void retire(Item& item) noexcept;
 
   // sending.cpp
-  /// Sends a small frame with no buffer, if nothing is in the way. Otherwise does nothing. The link's own messages
-  /// never go this way, because their completions show whether the peer is there.
+  /// Sends a small frame with no buffer, if nothing is in the way. Otherwise does nothing. The link's own
+  /// messages never go this way, because their completions show whether the peer is there.
   bool inject(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
   bool accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept;
   /// Takes credit and a buffer with `room` for a payload that has `size` so far. Null means "full".

@@ -24,7 +24,6 @@ class Port {
  public:
   static constexpr std::size_t kBatch = 16;
   static constexpr std::size_t kLargestInject = 256;
-  
 
   /// A peer's endpoint, and where it is in the address vectors of ours.
   struct Entry {

@@ -29,12 +29,14 @@ wire::Header header_for(const Conversation& channel, wire::Kind kind, std::size_
 
 bool Exchange::inject(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
   const std::size_t size = head.size_bytes() + body.size();
-  if (sizeof(wire::Header) + size > port_.inject_size() || channel.state != State::open || channel.owed != 0 ||
-      channel.bundle != nullptr || !channel.unsent.empty() || !channel.outflow.admits(size, urgency)) {
+  if (sizeof(wire::Header) + size > port_.inject_size() || channel.state != State::open ||
+      channel.owed != 0 || channel.bundle != nullptr || !channel.unsent.empty() ||
+      !channel.outflow.admits(size, urgency)) {
     return false;
   }
   std::array<std::byte, Port::kLargestInject> message;
-  wire::write_frame(message.data() + put(message.data(), header_for(channel, wire::Kind::frame, size)), head, body);
+  wire::write_frame(message.data() + put(message.data(), header_for(channel, wire::Kind::frame, size)), head,
+                    body);
   if (!port_.inject({message.data(), sizeof(wire::Header) + size}, channel.route)) return false;
   channel.outflow.spend(size);
   channel.outflow.count_sent();
@@ -42,7 +44,8 @@ bool Exchange::inject(Conversation& channel, Head head, Bytes body, Urgency urge
   return true;
 }
 
-[[gnu::noinline]] bool Exchange::accept(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
+[[gnu::noinline]] bool Exchange::accept(Conversation& channel, Head head, Bytes body,
+                                        Urgency urgency) noexcept {
   seal(channel);
   const std::size_t size = head.size_bytes() + body.size();
   Buffer* const buffer = begin_message(channel, size, size, urgency);
