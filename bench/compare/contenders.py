@@ -10,7 +10,7 @@ SYSTEM_MPIRUN = Path("/usr/bin/mpirun.openmpi")
 FLOOR = "floor"
 # TCP takes long enough that these have to stand for the rest.
 TCP_CASES = (
-    r"^(latency|stream)/(8|4096|65536|1048576)$|^(posted|wildcard|unexpected)/(1000|10000)$"
+    r"^(latency|stream)/(8|4096|65536|131072|262144|1048576|4194304)$|^(posted|wildcard|unexpected)/(1000|10000)$"
     r"|^(wake_up|read|write|startup)/8$"
 )
 # psm3 hangs in these, where one process has several endpoints.
