@@ -24,12 +24,13 @@ constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
 [[gnu::flatten]] bool Exchange::send(Conversation& channel, Head head, Bytes body, Urgency urgency) noexcept {
   std::unique_lock guard(domain_.mutex);
   stir();
-  const std::uint64_t messages = channel.outflow.accepted();
-  if (urgency == Urgency::reply || !in_burst(channel) || !bundle(channel, head, body))
+  const Bundled bundled =
+      urgency != Urgency::reply && in_burst(channel) ? bundle(channel, head, body) : Bundled::no;
+  if (bundled == Bundled::no)
     return inject(channel, head, body, urgency) || accept(channel, head, body, urgency);
-  if (channel.bundle == nullptr || channel.outflow.accepted() == messages) return true;
+  if (bundled == Bundled::yes) return true;
 
-  // A bundle has been opened. Putting the timer off costs far less than waking the control thread for
+  // Putting the timer off costs far less than waking the control thread for
   // nothing, and is right unless an older one is open.
   const Control::Clock::time_point now = control_.now();
   if (bundles_due_ - now < kLongestWait / 2 &&
@@ -50,25 +51,26 @@ bool Exchange::in_burst(Conversation& channel) const noexcept {
   return channel.bursting;
 }
 
-[[gnu::noinline]] bool Exchange::bundle(Conversation& channel, Head head, Bytes body) noexcept {
+[[gnu::noinline]] Exchange::Bundled Exchange::bundle(Conversation& channel, Head head, Bytes body) noexcept {
   const wire::Length length = head.size_bytes() + body.size();
   const std::size_t size = wire::bundled_size(length);
   const std::size_t room = std::min(domain_.choice.capacity - sizeof(wire::Header),
                                     std::max(kBundleMemory / open_channels_, kLeastRoom));
-  if (2 * size > room) return false;
+  if (2 * size > room) return Bundled::no;
   if (bundling_pause_ != 0) {
     --bundling_pause_;
-    return false;
+    return Bundled::no;
   }
 
   Buffer* buffer = channel.bundle;
-  if (buffer != nullptr && buffer->payload_size + size <= room &&
-      channel.outflow.spend_more(buffer->payload_size, buffer->payload_size + size)) {
+  const bool joins = buffer != nullptr && buffer->payload_size + size <= room &&
+                     channel.outflow.spend_more(buffer->payload_size, buffer->payload_size + size);
+  if (joins) {
     buffer->payload_size += size;
   } else {
     seal(channel);
     buffer = begin_message(channel, size, room, Urgency::ordinary);
-    if (buffer == nullptr) return false;
+    if (buffer == nullptr) return Bundled::no;
     buffer->bundled = true;
     channel.bundle = buffer;
     open_bundles_.push_back(*buffer);
@@ -80,7 +82,7 @@ bool Exchange::in_burst(Conversation& channel) const noexcept {
   wire::write_frame(end - size + sizeof length, head, body);
   bundled_cost_ = std::min(bundled_cost_ + cost_of(size), kWorthTheWait);
   if (buffer->payload_size + size > room) seal(channel);
-  return true;
+  return joins || channel.bundle == nullptr ? Bundled::yes : Bundled::in_a_new_one;
 }
 
 void Exchange::seal(Conversation& channel) noexcept {

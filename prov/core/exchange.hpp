@@ -89,8 +89,8 @@ class Exchange {
   // bundling.cpp
   /// Counts a frame, and returns whether it is a later one of a burst.
   bool in_burst(Conversation& channel) const noexcept;
-  /// Returns whether the frame was put in a bundle.
-  bool bundle(Conversation& channel, Head head, Bytes body) noexcept;
+  enum class Bundled : std::uint8_t { no, yes, in_a_new_one };
+  Bundled bundle(Conversation& channel, Head head, Bytes body) noexcept;
   void seal(Conversation& channel) noexcept;
   void seal_all() noexcept;
   void on_bundles_due() noexcept;
@@ -142,7 +142,7 @@ class Exchange {
   std::unique_ptr<Control::Timer> bundle_timer_;
   /// When it fires, or the clock's epoch.
   Control::Clock::time_point bundles_due_;
-  /// The credit's worth of frames that went into bundles since the timer started.
+  /// The credit's worth of frames that went into bundles since the timer last fired.
   int bundled_cost_ = 0;
   /// How many more frames of bursts go alone.
   unsigned bundling_pause_ = 0;

@@ -37,7 +37,6 @@ class Outflow {
     return true;
   }
   void count_sent() noexcept { ++sent_; }
-  [[nodiscard]] std::uint64_t accepted() const noexcept { return accepted_; }
   [[nodiscard]] Count sent() const noexcept { return sent_; }
 
   /// Both take stale figures, and return false for impossible ones.

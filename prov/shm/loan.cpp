@@ -3,7 +3,9 @@
 #include <sched.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "base/hash.hpp"
 #include "peer_activity.hpp"
@@ -61,8 +63,9 @@ Lending::Lending(RingWriter& ring, Head head, Bytes body, const LoanRules& rules
       position_(ring.position()),
       body_(body),
       patience_(rules.patience(body.size())),
-      verdict_(ring.write_loan(
-          head, {reinterpret_cast<std::uintptr_t>(body.data()), body.size(), ticks(start_)})) {}
+      verdict_(
+          ring.write_loan(head, {reinterpret_cast<std::uintptr_t>(body.data()),
+                                 static_cast<std::uint32_t>(body.size()), own_thread_id(), ticks(start_)})) {}
 
 LoanOutcome Lending::complete(pid_t peer) noexcept {
   LoanOutcome outcome = LoanOutcome::failed;
@@ -139,26 +142,34 @@ bool Borrowing::copy_to(std::byte* to) noexcept {
 }
 
 LoanOutcome Borrowing::await_verdict() noexcept {
-  const Clock::time_point start = Clock::now();
-  while (senders_verdict_.load() == Verdict::open) {
-    const Clock::duration waited = Clock::now() - start;
+  Clock::duration waited{};
+  for (Clock::time_point last = Clock::now();;) {
+    const Verdict verdict = senders_verdict_.load();
+    if (verdict == Verdict::done) return LoanOutcome::delivered;
+    if (verdict == Verdict::failed) return LoanOutcome::failed;
+    // Not the time for which we were held up ourselves, as when the whole job is suspended.
+    const Clock::time_point now = Clock::now();
+    waited += std::min<Clock::duration>(now - std::exchange(last, now), kSlowLoan);
     if (waited >= rules_.patience(size)) sched_yield();
     if (waited < kSlowLoan) continue;
+
     // The kernel reads the target as the sender's call begins. So a sender that is halted from now on has
     // either finished that call, or will write nothing in it.
     answer_.target.size.store(0);
-    const Activity activity = activity_of(peer_);
-    if (activity == Activity::halted) give(senders_verdict_, Verdict::failed);
-    if (activity == Activity::other && rules_.peer_timeout.count() != 0 && waited >= rules_.peer_timeout &&
-        give(senders_verdict_, Verdict::failed) == Verdict::failed) {
-      return LoanOutcome::stuck;
-    }
+    const Activity activity = activity_of(peer_, terms_.thread);
+    const bool overdue = rules_.peer_timeout.count() != 0 && waited >= rules_.peer_timeout;
+    if (activity == Activity::in_io || (activity == Activity::other && !overdue)) continue;
+    if (give(senders_verdict_, Verdict::failed) == Verdict::done) return LoanOutcome::delivered;
+    return activity == Activity::halted ? LoanOutcome::failed : LoanOutcome::stuck;
   }
-  return senders_verdict_.load() == Verdict::done ? LoanOutcome::delivered : LoanOutcome::failed;
 }
 
 LoanOutcome Borrowing::finish() noexcept {
-  if (!taken_) answer_.word.store(LoanAnswer::word_for(position_, Verdict::failed));
+  if (taken_) {
+    answer_.target.size.store(0, std::memory_order_relaxed);  // in case the sender is faulty
+  } else {
+    answer_.word.store(LoanAnswer::word_for(position_, Verdict::failed));
+  }
   return outcome_;
 }
 

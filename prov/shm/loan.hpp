@@ -2,8 +2,8 @@
 //
 // The receiver says where the second part belongs, and reads the first while the sender writes that. Each end
 // then gives a Verdict on its part, and the body is delivered if both are `done`. An end that can wait no
-// longer gives the other's verdict, as `failed`. Both are inside a call throughout, so no buffer stays open
-// to the peer.
+// longer gives the other's verdict, as `failed`. Both are inside a call throughout: nothing is written later,
+// and what is read later is not used.
 #pragma once
 
 #include <sys/types.h>

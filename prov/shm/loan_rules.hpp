@@ -26,7 +26,7 @@ struct LoanRules {
   const Use use = chosen_use();
   /// Zero means for ever.
   const Clock::duration peer_timeout;
-  /// Loans have been slower, and no channel tries them again before this.
+  /// Loans have been slower, and no channel begins a trial before this.
   Clock::time_point paused_until;
   /// The least that a loan has ever taken, in nanoseconds for each byte. Until `doubted_at`, frames that beat
   /// it get no trial.

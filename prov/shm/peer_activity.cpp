@@ -1,50 +1,44 @@
 #include "peer_activity.hpp"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
+#include <utility>
+
+#include "base/process.hpp"
 
 namespace weft::shm {
-namespace {
 
-Activity activity_of_thread(const char* stat_file) noexcept {
-  // "pid (name) state ...", where only the name, of at most 15 bytes, can hold a parenthesis.
+Activity activity_of(pid_t process, pid_t thread) noexcept {
+  // Not by its absence from /proc, which can hide processes.
+  if (tgkill(process, thread, 0) != 0 && errno == ESRCH) return Activity::halted;
+  std::array<char, 48> path{};
+  std::snprintf(path.data(), path.size(), "/proc/%d/task/%d/stat", process, thread);
+  const int file = open(path.data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return Activity::other;
+  // "tid (name) state ...", where only the name, of at most 15 bytes, can hold a parenthesis.
   std::array<char, 64> line{};
-  const int file = open(stat_file, O_RDONLY | O_CLOEXEC);
-  const bool gone =
-      (file < 0 || read(file, line.data(), line.size() - 1) < 0) && (errno == ENOENT || errno == ESRCH);
-  if (file >= 0) close(file);
-  if (gone) return Activity::halted;
-  const char* const name_end = std::strrchr(line.data(), ')');
+  const ssize_t size = read(file, line.data(), line.size() - 1);
+  close(file);
+  const char* const name_end = size > 0 ? std::strrchr(line.data(), ')') : nullptr;
   if (name_end == nullptr) return Activity::other;
   const char state = name_end[2];
-  return state == 'D'                            ? Activity::in_io
-         : std::strchr("TtZX", state) != nullptr ? Activity::halted
-                                                 : Activity::other;
+  if (state == 'D') return Activity::in_io;
+  return std::string_view("TtZX").find(state) != std::string_view::npos ? Activity::halted : Activity::other;
 }
 
-}  // namespace
-
-Activity activity_of(pid_t process) noexcept {
-  // Not by its absence from /proc, which can hide processes.
-  if (kill(process, 0) != 0 && errno == ESRCH) return Activity::halted;
-  std::array<char, 48> pattern{};
-  std::snprintf(pattern.data(), pattern.size(), "/proc/%d/task/*/stat", process);
-  glob_t threads{};
-  Activity activity =
-      glob(pattern.data(), GLOB_ERR, nullptr, &threads) == 0 ? Activity::halted : Activity::other;
-  for (std::size_t index = 0; index < threads.gl_pathc; ++index)
-    activity = std::max(activity, activity_of_thread(threads.gl_pathv[index]));
-  globfree(&threads);
-  return activity;
+pid_t own_thread_id() noexcept {
+  static constinit thread_local pid_t id = 0;
+  static constinit thread_local std::uint32_t generation = 0;
+  if (std::exchange(generation, fork_generation()) != fork_generation() || id == 0) id = gettid();
+  return id;
 }
 
 bool proc_shows_our_pids() noexcept {

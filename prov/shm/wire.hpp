@@ -86,7 +86,9 @@ enum class Verdict : std::uint64_t { open, done, failed };
 /// Stands in for the body in a loan's entry.
 struct LoanTerms {
   std::uint64_t start;
-  std::uint64_t size;
+  std::uint32_t size;
+  /// The one that will write.
+  pid_t thread;
   /// By the steady clock.
   std::uint64_t offered_at;
   /// The sender's. It is last in the frame.

@@ -60,6 +60,7 @@ struct Wish {
   std::size_t size = 0;
   std::uint64_t seed = 0;
   std::uint64_t flags = 0;
+  std::size_t times = 1;
 };
 
 /// Sends what is wished for, until that is nothing.
@@ -73,7 +74,8 @@ void grant_wishes(const Line& line) {
     memory.resize(wish.size + wish.seed % 64);
     const Room data = Room(memory).last(wish.size);
     fill(data, wish.seed);
-    node.done(node.tsend(peer, data, kData, wish.flags));
+    for (std::size_t time = 0; time < wish.times; ++time)
+      node.done(node.tsend(peer, data, kData, wish.flags));
     std::fill(data.begin(), data.end(), 0);  // the buffer is ours again
   }
 }
@@ -95,11 +97,13 @@ class Receiver {
     node.done(node.tsend(peer_, {reinterpret_cast<const std::uint8_t*>(&wish), sizeof wish}, kWish));
   }
 
+  /// Returns the last completion.
   Completion receive(Room room, const Wish& what) {
-    node.trecv(room, kData);
+    for (std::size_t time = 0; time < what.times; ++time) node.trecv(room, kData);
     wish(what);
     std::optional<Completion> entry;
-    spin_until([&] { return (entry = node.poll()).has_value(); });
+    for (std::size_t time = 0; time < what.times; ++time)
+      spin_until([&] { return (entry = node.poll()).has_value(); });
     return *entry;
   }
 
@@ -150,6 +154,29 @@ TEST_F(Loans, CarryAnySizeAndAlignmentAtEachCompletionLevel) {
   }
   receiver.wish({});
   EXPECT_EQ(sender.join(), 0);
+}
+
+TEST_F(Loans, AWindowOfThemCompletesForASenderThatSleeps) {
+  constexpr std::size_t kWindow = 8;
+  Child sender([](const Line& line) {
+    Node node({.wait = FI_WAIT_UNSPEC});
+    const fi_addr_t peer = line.introduce(node);
+    const Buffer data = pattern(5 * MiB, 1);
+    for (Wish wish;;) {
+      node.done(node.trecv({reinterpret_cast<std::uint8_t*>(&wish), sizeof wish}, kWish));
+      for (std::size_t time = 0; time < kWindow; ++time) node.tsend(peer, data, kData);
+      fi_cq_tagged_entry entry{};
+      for (std::size_t time = 0; time < kWindow; ++time) must(fi_cq_sread(node.cq(), &entry, 1, nullptr, -1));
+    }
+  });
+  Receiver receiver(sender);
+  for (int turn = 0; turn < 3; ++turn) {
+    receiver.repeat_until_lent([&] {
+      Buffer got(5 * MiB);
+      EXPECT_EQ(receiver.receive(got, {.times = kWindow}).err, 0);
+      EXPECT_TRUE(holds_pattern(got, 1));
+    });
+  }
 }
 
 TEST_F(Loans, StayWithinAReceiveThatIsTooShort) {
@@ -235,15 +262,15 @@ TEST_F(Loans, ByDefaultAreTriedOnlyForABufferThatStaysAsItIs) {
   const ScopedSetting unset("DIRECT_COPY", "");
   Child sender(grant_wishes);
   Receiver receiver(sender);
-  Buffer got(4 * MiB);
-  const auto receive = [&](std::uint64_t seed) {
-    EXPECT_EQ(receiver.receive(got, {got.size(), seed}).err, 0);
+  Buffer got(2 * MiB);
+  const auto receive = [&](std::uint64_t seed, std::size_t times) {
+    EXPECT_EQ(receiver.receive(got, {got.size(), seed, 0, times}).err, 0);
     EXPECT_TRUE(holds_pattern(got, seed));
   };
   // These seeds give one alignment.
-  for (std::uint64_t turn = 1; turn <= 20; ++turn) receive(64 * turn);
+  for (std::uint64_t turn = 1; turn <= 30; ++turn) receive(64 * turn, 1);
   EXPECT_EQ(receiver.lent(), 0U);
-  receiver.repeat_until_lent([&] { receive(0); });
+  receiver.repeat_until_lent([&] { receive(0, 50); });
 }
 
 TEST_F(Loans, ABadSettingIsNamed) {

@@ -1,5 +1,7 @@
 #include "station.hpp"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "base/hash.hpp"
@@ -116,7 +118,8 @@ void Puppet::die() {
 
 void Puppet::lend(const void* start, std::size_t size, Verdict verdict) {
   const auto now = static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
-  const LoanTerms terms{reinterpret_cast<std::uintptr_t>(start), size, now, verdict};
+  const LoanTerms terms{reinterpret_cast<std::uintptr_t>(start), static_cast<std::uint32_t>(size), gettid(),
+                        now, verdict};
   std::memcpy(&own_ring.ring().words[position_ % kRingBytes / kWord + 2], &terms, sizeof terms);
   write(kOnLoan | (kWord + sizeof terms));
 }

@@ -99,6 +99,14 @@ void on_message_more(Connection& connection, Bytes body) {
   break_partial_message(connection);
 }
 
+void on_lent_rest(Connection& connection, Loan& loan) {
+  wire::require(loan.size == connection.partial_size - connection.partial_offset,
+                "a loan does not end its message");
+  Inflow* const inflow = connection.task<Inflow>(connection.partial_task);
+  if (inflow != nullptr && inflow->on_lent_chunk(connection.partial_offset, loan))
+    break_partial_message(connection);
+}
+
 void on_announce(Connection& connection, const wire::Announce& announce) {
   const Envelope envelope = envelope_of(announce.start);
   wire::require(announce.first.size <= envelope.size, "an offer is larger than its message");

@@ -86,6 +86,8 @@ void on_message(Connection& connection, const wire::Frame<wire::Message>& frame)
 
 void on_message_start(Connection& connection, const wire::Frame<wire::MessageStart>& frame);
 void on_message_more(Connection& connection, Bytes body);
+/// All that is missing of the partial message.
+void on_lent_rest(Connection& connection, Loan& loan);
 void on_announce(Connection& connection, const wire::Announce& announce);
 void on_withdraw(Connection& connection, wire::Plain head);
 

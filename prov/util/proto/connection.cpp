@@ -97,6 +97,7 @@ void Connection::grant_credit() noexcept {
 }
 
 bool Connection::flush() noexcept {
+  lent_in_flush = false;
   try {
     const bool replied = drain(replies);
     // An acknowledgement must not overtake the refusals of the frames that it covers.

@@ -113,6 +113,8 @@ struct Connection : Hook<Open>, Hook<Busy> {
   std::uint32_t answers = 0;
   /// The lane's count of received messages when the last long eager message began. Wraps around.
   std::uint32_t received_at_last_send = ~std::uint32_t{0};
+  /// A chunk has been lent since flush() last began.
+  bool lent_in_flush = false;
 
   List<Task, Owned> tasks;
   /// The three queues, most urgent first. Requests are the caller's operations, in order.

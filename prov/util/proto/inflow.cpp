@@ -64,18 +64,17 @@ void Inflow::on_moved(std::uint64_t number, int error) {
 
 void Inflow::on_chunk(std::size_t offset, Bytes bytes) {
   wire::require(MemoryRange{0, wanted_}.covers({offset, bytes.size()}), "a chunk lies outside its message");
-  const Pieces& buffer = receive_->buffer;
-  const bool borrowed = buffer.run(offset, 1).data() == bytes.data();
-  if (!borrowed) buffer.write_fragment(offset, bytes, offset, wanted_);
+  receive_->buffer.write_fragment(offset, bytes, offset, wanted_);
   arrived(bytes.size());
 }
 
-Bytes Inflow::borrow(std::size_t offset, Loan& loan) {
+bool Inflow::on_lent_chunk(std::size_t offset, Loan& loan) {
   wire::require(MemoryRange{0, wanted_}.covers({offset, loan.size}), "a loan lies outside its message");
   const std::span<std::byte> place = receive_->buffer.run(offset, loan.size);
-  if (place.size() != loan.size || !loan.copy_to(place.data())) return {};
+  if (place.size() != loan.size || !loan.copy_to(place.data())) return false;
   connection.lane.statistics.zero_copy_bytes += loan.size;
-  return place;
+  arrived(loan.size);
+  return true;
 }
 
 void Inflow::arrived(std::size_t size) {

@@ -33,8 +33,8 @@ class Inflow final : public Task {
   void pull(const wire::Readable& first) noexcept;
 
   void on_chunk(std::size_t offset, Bytes bytes);
-  /// Copies a lent chunk to its place and returns that, for on_chunk(). Empty if that cannot be done.
-  [[nodiscard]] Bytes borrow(std::size_t offset, Loan& loan);
+  /// As on_chunk(). Returns false if the loan was declined or failed.
+  bool on_lent_chunk(std::size_t offset, Loan& loan);
   void on_offer(std::uint64_t number, std::size_t offset, const wire::Readable& readable);
   void on_moved(std::uint64_t number, int error) override;
   /// Fails the receive if this is that task's message.

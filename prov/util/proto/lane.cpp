@@ -24,15 +24,11 @@ void on_chunk(Connection& connection, const wire::Frame<wire::Chunk>& frame) {
 /// A message that no receive has matched is declined, and so is one that was cancelled here.
 void take_loan(Connection& connection, Bytes head, Loan& loan) {
   const wire::Lead lead = wire::Frame<wire::Plain>(head).head.lead;
-  const bool eager = lead.kind() == wire::Kind::message_more;
-  wire::require(eager || lead.kind() == wire::Kind::chunk, "it lends a frame that is no part of a message");
-  Inflow* const inflow = connection.task<Inflow>(eager ? connection.partial_task : lead.task());
-  if (inflow == nullptr) return;
-  const std::size_t offset = eager ? connection.partial_offset : wire::Frame<wire::Chunk>(head).head.offset;
-  const Bytes body = inflow->borrow(offset, loan);
-  if (body.empty()) return;
   ++connection.engine.other_frames;
-  eager ? on_message_more(connection, body) : inflow->on_chunk(offset, body);
+  if (lead.kind() == wire::Kind::message_more) return on_lent_rest(connection, loan);
+  wire::require(lead.kind() == wire::Kind::chunk, "it lends a frame that is no part of a message");
+  if (Inflow* const inflow = connection.task<Inflow>(lead.task()))
+    inflow->on_lent_chunk(wire::Frame<wire::Chunk>(head).head.offset, loan);
 }
 
 void on_credit(Connection& connection, const wire::Credit& grant) {

@@ -1,6 +1,7 @@
 #include "proto/outflow.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "proto/move.hpp"
 
@@ -82,14 +83,15 @@ bool Outflow::send_chunks(Connection& connection, const Pieces& payload, Extent&
   const bool followed = &connection.streams.front() != &connection.streams.back();
   while (extent.size != 0) {
     if (lends_) {
+      // Loans never fill the link, so nothing else would give other peers their turn.
+      if (std::exchange(connection.lent_in_flush, true)) {
+        connection.engine.come_back();
+        return false;
+      }
       const Bytes run = payload.run(extent.offset, std::min(extent.size, kLargestLoan));
       lends_ = connection.lend(wire::Chunk{{wire::Kind::chunk, 0, receiver_}, extent.offset}, run);
-      if (!lends_) continue;
-      extent = {extent.offset + run.size(), extent.size - run.size()};
-      if (extent.size == 0 && !followed) break;
-      // Loans never fill the link, so nothing else would give other peers their turn.
-      connection.engine.come_back();
-      return false;
+      if (lends_) extent = {extent.offset + run.size(), extent.size - run.size()};
+      continue;
     }
     const std::size_t size =
         std::min(extent.size, fragment_size(connection, followed ? SIZE_MAX : payload.size()));

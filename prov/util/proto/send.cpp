@@ -1,5 +1,7 @@
 #include "proto/send.hpp"
 
+#include <optional>
+
 #include "proto/outflow.hpp"
 
 namespace weft {
@@ -63,7 +65,8 @@ class Send final : public Operation {
     const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     // The start of a loan goes ahead by itself, so that the match stands even if the loan fails half way.
-    const bool lends = size <= kLargestLoan && connection.would_lend(payload_, size);
+    if (!lends_) lends_ = size <= kLargestLoan && connection.would_lend(payload_, size);
+    const bool lends = *lends_;
     const Bytes body = lends ? Bytes() : next_fragment();
     const bool whole = body.size() == size;
     if (whole
@@ -134,6 +137,8 @@ class Send final : public Operation {
   std::size_t sent_ = 0;
   bool streaming_ = false;
   bool announced_ = false;
+  /// Empty until the link has been asked.
+  std::optional<bool> lends_;
   Outflow outflow_;
   std::unique_ptr<std::byte[]> copy_;
   Pieces payload_;
