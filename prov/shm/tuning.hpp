@@ -31,7 +31,7 @@ inline constexpr std::size_t kReplyLines = 8;
 /// The most that one channel may hold, so that a stopped peer cannot take the whole pool.
 inline constexpr std::size_t kChunksPerChannel = 8;
 /// Up to this many, touching a new chunk is preferred to reading how far the receivers have got.
-inline constexpr std::size_t kWarmChunks = 16;
+inline constexpr std::size_t kWarmChunks = 8;
 inline constexpr std::size_t kEagerLimit = std::size_t{256} << 10;
 /// A message is cut this fine so that the receiver can copy one piece out while the next goes in.
 inline constexpr std::size_t kLeastFragment = kMaxShuttleBody;
