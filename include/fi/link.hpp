@@ -90,7 +90,7 @@ class Channel {
   /// broken one may say "full" until its closure is reported.
   [[nodiscard]] virtual bool send(Head head, Bytes body, Urgency urgency) noexcept = 0;
 
-  /// Whether lend() is worth trying for this message, or for parts of it. Asked once for each message.
+  /// Whether lend() is worth trying for this message, or for parts of it. Asked at most once for each.
   [[nodiscard]] virtual bool would_lend(Bytes /*message*/) noexcept { return false; }
   /// Needs would_lend(). Offers a frame to the peer's on_loan, in order with the others, and waits briefly.
   /// Returns true if the body was copied to its place there. Otherwise the frame counts as never sent.

@@ -36,8 +36,10 @@ void LoanJudge::note_loan(std::size_t size, Clock::time_point start, Clock::time
   const float saved = delivered ? std::max(1 - taken / in_frames, -kWorstLoan) : -1;
   if (delivered) rules_.best_cost = std::min(rules_.best_cost, cost_of(size, end - start));
   savings_ = std::min(savings_ + saved, kMostSavings);
-  if (savings_ > -kLoanAllowance) return;
+  losses_in_a_row_ = saved > 0 ? 0 : losses_in_a_row_ + 1;
+  if (savings_ > -kLoanAllowance && losses_in_a_row_ != kLosingLoans) return;
   savings_ = 0;
+  losses_in_a_row_ = 0;
   welcome_ = false;
   rules_.doubted_at = end + kBestLoanLife;
   // Pauses add up, so that many channels lose no more of the time to trials than one does.

@@ -39,6 +39,7 @@ class LoanJudge {
   float savings_ = 0;
   /// Towards the next frame_cost_.
   boost::container::static_vector<float, kFrameSamples> samples_;
+  unsigned losses_in_a_row_ = 0;
   unsigned long_frames_ = 0;
   /// Until expiry_.
   bool welcome_ = false;

@@ -116,6 +116,8 @@ inline constexpr float kMostSavings = 2;
 inline constexpr float kLoansPaused = 2048;
 /// The pause is longer by this many times the last loan, which may have waited for a processor.
 inline constexpr float kStallsPaused = 32;
+/// A trial also ends after this many loans in a row that saved nothing.
+inline constexpr unsigned kLosingLoans = 8;
 
 // Set-up.
 

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/pieces.hpp"
 #include "proto/credit.hpp"
 #include "proto/lane.hpp"
 #include "proto/task.hpp"
@@ -39,11 +38,6 @@ struct Connection : Hook<Open>, Hook<Busy> {
     return state < State::closing && channel->send(wire::words(header), body, urgency);
   }
 
-  /// For the first `size` bytes of a message.
-  [[nodiscard]] bool would_lend(const Pieces& payload, std::size_t size) const noexcept {
-    return state == State::ready && payload.begins_with_run(size) &&
-           channel->would_lend(payload.run(0, size));
-  }
   template <typename Header>
   [[nodiscard]] bool lend(const Header& header, Bytes body) const noexcept {
     return state == State::ready && channel->lend(wire::words(header), body);

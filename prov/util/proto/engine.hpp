@@ -104,6 +104,8 @@ struct Engine {
   std::uint64_t ticks = 0;
   /// Operations that count against the transmit depth.
   std::size_t backlog = 0;
+  /// Matched messages that are part way in.
+  std::size_t inflows = 0;
   std::int64_t open_connections = 0;
 
   Lane local{*this};
@@ -179,6 +181,12 @@ inline Connection* clear_connection(Engine& engine, fi_addr_t destination) noexc
 template <typename Type, typename... Args>
 Type& start_task(Connection& connection, Args&&... args) {
   return TaskRoom<Type>(connection.engine).start(connection, std::forward<Args>(args)...);
+}
+
+/// For the first `size` bytes of a message. Not while others are coming in, since a lender does nothing else.
+inline bool would_lend(const Connection& connection, const Pieces& payload, std::size_t size) noexcept {
+  return connection.state == Connection::State::ready && connection.engine.inflows == 0 &&
+         payload.begins_with_run(size) && connection.channel->would_lend(payload.run(0, size));
 }
 
 /// How much of `total` bytes one frame should carry. The receiver lags by one frame, but each has its cost.

@@ -5,6 +5,7 @@
 namespace weft {
 
 Inflow::~Inflow() {
+  --connection.engine.inflows;
   if (receive_ != nullptr) drop_receive(connection.engine, *receive_);
 }
 

@@ -24,7 +24,9 @@ class Inflow final : public Task {
   }
 
   Inflow(Connection& owner, const Envelope& envelope, wire::TaskId sender) noexcept
-      : Task(owner, kRole), envelope_(envelope), sender_(sender) {}
+      : Task(owner, kRole), envelope_(envelope), sender_(sender) {
+    ++owner.engine.inflows;
+  }
   ~Inflow() override;
 
   /// Makes it the connection's partial message, of which `arrived` is here.

@@ -120,7 +120,7 @@ bool Outflow::push(Connection& connection, const Pieces& payload, Operation* pro
     if (!may_offer(connection, payload)) {
       copying_ = {next_, wanted_ - next_};
       next_ = wanted_;
-      lends_ = connection.would_lend(payload, wanted_);
+      lends_ = would_lend(connection, payload, wanted_);
     } else if (const std::uint64_t number = take_next_piece(connection, payload, wanted_);
                number != wire::kNoOffer) {
       connection.reply(wire::Offer{{wire::Kind::offer, 0, receiver_},

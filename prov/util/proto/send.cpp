@@ -65,7 +65,7 @@ class Send final : public Operation {
     const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     // The start of a loan goes ahead by itself, so that the match stands even if the loan fails half way.
-    if (!lends_) lends_ = size <= kLargestLoan && connection.would_lend(payload_, size);
+    if (!lends_) lends_ = size <= kLargestLoan && would_lend(connection, payload_, size);
     const bool lends = *lends_;
     const Bytes body = lends ? Bytes() : next_fragment();
     const bool whole = body.size() == size;
