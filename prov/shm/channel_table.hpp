@@ -81,7 +81,7 @@ class ChannelTable final : Hub::Client {
   Segment& segment_;
   Poller& poller_;
   Pool pool_;
-  LoanRules loan_rules_{.peer_timeout = context_.peer_timeout};
+  LoanRules loan_rules_;
   Address self_;
   List<Entry, ChannelTable> news_;
   Entries entries_;

@@ -3,9 +3,7 @@
 #include <sched.h>
 #include <sys/uio.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "base/hash.hpp"
 #include "peer_activity.hpp"
@@ -135,32 +133,23 @@ bool Borrowing::copy_to(std::byte* to) noexcept {
   const LoanOutcome read = outcome_of_copy(process_vm_readv(peer_, &target, 1, &source, 1, 0), part);
   const bool done =
       give(answer_, position_, is_fresh(terms_.offered_at) ? verdict_on(read) : Verdict::failed);
-  outcome_ = await_verdict();
-  if (!done && outcome_ != LoanOutcome::stuck)
-    outcome_ = read == LoanOutcome::forbidden ? read : LoanOutcome::failed;
-  return outcome_ == LoanOutcome::delivered;
+  const bool delivered = await_verdict() && done;
+  outcome_ = delivered || read == LoanOutcome::forbidden ? read : LoanOutcome::failed;
+  return delivered;
 }
 
-LoanOutcome Borrowing::await_verdict() noexcept {
-  Clock::duration waited{};
-  for (Clock::time_point last = Clock::now();;) {
+bool Borrowing::await_verdict() noexcept {
+  // There is no timeout, because nothing can stop a write that has begun.
+  for (const Clock::time_point start = Clock::now();;) {
     const Verdict verdict = senders_verdict_.load();
-    if (verdict == Verdict::done) return LoanOutcome::delivered;
-    if (verdict == Verdict::failed) return LoanOutcome::failed;
-    // Not the time for which we were held up ourselves, as when the whole job is suspended.
-    const Clock::time_point now = Clock::now();
-    waited += std::min<Clock::duration>(now - std::exchange(last, now), kSlowLoan);
+    if (verdict == Verdict::done || verdict == Verdict::failed) return verdict == Verdict::done;
+    const Clock::duration waited = Clock::now() - start;
     if (waited >= rules_.patience(size)) sched_yield();
     if (waited < kSlowLoan) continue;
-
     // The kernel reads the target as the sender's call begins. So a sender that is halted from now on has
     // either finished that call, or will write nothing in it.
     answer_.target.size.store(0);
-    const Activity activity = activity_of(peer_, terms_.thread);
-    const bool overdue = rules_.peer_timeout.count() != 0 && waited >= rules_.peer_timeout;
-    if (activity == Activity::in_io || (activity == Activity::other && !overdue)) continue;
-    if (give(senders_verdict_, Verdict::failed) == Verdict::done) return LoanOutcome::delivered;
-    return activity == Activity::halted ? LoanOutcome::failed : LoanOutcome::stuck;
+    if (is_halted(peer_, terms_.thread)) return give(senders_verdict_, Verdict::failed) == Verdict::done;
   }
 }
 

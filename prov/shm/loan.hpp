@@ -18,8 +18,6 @@ enum class LoanOutcome : std::uint8_t {
   failed,
   /// Failed, and the kernel will allow no copy with this peer.
   forbidden,
-  /// The sender has given no verdict in the peer timeout.
-  stuck,
 };
 
 /// Of where a long message is, and of a few of its words.
@@ -59,8 +57,8 @@ class Borrowing final : public Loan {
   LoanOutcome finish() noexcept;
 
  private:
-  /// Returns once the sender can no longer write to our memory, or is stuck.
-  LoanOutcome await_verdict() noexcept;
+  /// Returns once the sender can no longer write to our memory: true if it wrote its part.
+  bool await_verdict() noexcept;
 
   LoanAnswer& answer_;
   const Position position_;

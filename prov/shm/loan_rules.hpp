@@ -24,8 +24,6 @@ struct LoanRules {
   [[nodiscard]] Clock::duration patience(std::size_t size) const noexcept;
 
   const Use use = chosen_use();
-  /// Zero means for ever.
-  const Clock::duration peer_timeout;
   /// Loans have been slower, and no channel begins a trial before this.
   Clock::time_point paused_until;
   /// The least that a loan has ever taken, in nanoseconds for each byte. Until `doubted_at`, frames that beat

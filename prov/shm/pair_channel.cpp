@@ -7,7 +7,6 @@ namespace {
 
 constexpr Ending kBadEntry{FI_EIO, "wrote a frame with an impossible size or place"};
 constexpr Ending kBadProgress{FI_EIO, "claims to have consumed an impossible part of our ring"};
-constexpr Ending kStuckLoan{FI_ETIMEDOUT, "did not finish copying a message within the peer timeout"};
 
 unsigned weight_of(std::size_t size) noexcept { return size > kMaxRingFrame ? kPoolFrameWeight : 1; }
 
@@ -209,7 +208,6 @@ inline void PairChannel::deliver_long(LinkHost& host, Bytes frame) noexcept {
   if (welcome) host.on_loan(*this, head, loan);
   const LoanOutcome outcome = loan.finish();
   if (outcome == LoanOutcome::forbidden) loan_partner_ = 0;
-  if (outcome == LoanOutcome::stuck) give_up(kStuckLoan);
 
   const Clock::time_point end = Clock::now();
   if (welcome) judge_.note_loan(terms.size, start, end, outcome == LoanOutcome::delivered);

@@ -16,22 +16,19 @@
 
 namespace weft::shm {
 
-Activity activity_of(pid_t process, pid_t thread) noexcept {
+bool is_halted(pid_t process, pid_t thread) noexcept {
   // Not by its absence from /proc, which can hide processes.
-  if (tgkill(process, thread, 0) != 0 && errno == ESRCH) return Activity::halted;
+  if (tgkill(process, thread, 0) != 0 && errno == ESRCH) return true;
   std::array<char, 48> path{};
   std::snprintf(path.data(), path.size(), "/proc/%d/task/%d/stat", process, thread);
   const int file = open(path.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return Activity::other;
+  if (file < 0) return false;
   // "tid (name) state ...", where only the name, of at most 15 bytes, can hold a parenthesis.
   std::array<char, 64> line{};
   const ssize_t size = read(file, line.data(), line.size() - 1);
   close(file);
   const char* const name_end = size > 0 ? std::strrchr(line.data(), ')') : nullptr;
-  if (name_end == nullptr) return Activity::other;
-  const char state = name_end[2];
-  if (state == 'D') return Activity::in_io;
-  return std::string_view("TtZX").find(state) != std::string_view::npos ? Activity::halted : Activity::other;
+  return name_end != nullptr && std::string_view("TtZX").find(name_end[2]) != std::string_view::npos;
 }
 
 pid_t own_thread_id() noexcept {

@@ -64,20 +64,20 @@ TEST_F(BadPeer, AnImpossibleEntryEndsTheChannelAfterTheGoodOnes) {
   }
 }
 
-TEST_F(BadPeer, ALenderThatNeverFinishesEndsTheChannelAtThePeerTimeout) {
+TEST_F(BadPeer, ALoanThatNoThreadWillFinishIsPassedOver) {
   const weft::test::ScopedSetting always("DIRECT_COPY", "always");
-  Station station(control, 20ms);
+  Station station(control);
   Puppet puppet(station);
   const Contact& contact = puppet.connect(control);
   const Frame body = make_frame(kLeastLoan, 0);
-  // A loan goes stale if this process is held up, and is then only declined.
-  for (int turn = 0; turn < 100 && !contact.closed(); ++turn) {
-    puppet.lend(body.data(), body.size());
-    puppet.ring_bell();
-    station.poll();
-  }
-  EXPECT_EQ(contact.error, FI_ETIMEDOUT);
-  EXPECT_TRUE(contact.frames.empty());
+  puppet.lend(body.data(), body.size());
+  puppet.lend(nullptr, body.size());
+  puppet.write(kWord);
+  puppet.ring_bell();
+  station.poll();
+  EXPECT_EQ(contact.error, 0);
+  ASSERT_EQ(contact.frames.size(), 1U);
+  EXPECT_EQ(contact.frames[0].size(), kWord);
 }
 
 TEST_F(BadPeer, ConsumingWhatWasNeverSentEndsTheChannel) {

@@ -47,8 +47,7 @@ void play(FuzzRig& rig, FuzzedDataProvider& input) {
         rig.control.advance(kSettleTime * up_to(1));
         break;
       case 8:
-        // With no verdict, a loan that was taken would be waited for until the peer timeout.
-        puppet.lend(&ours, up_to(2 * kLargestLoan), Verdict{1 + up_to(2)});
+        puppet.lend(&ours, up_to(2 * kLargestLoan), Verdict{up_to(3)});
         ours.loans_wanted = up_to(1);
         break;
       default:

@@ -1,7 +1,5 @@
 #include "station.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 
 #include "base/hash.hpp"
@@ -117,8 +115,9 @@ void Puppet::die() {
 }
 
 void Puppet::lend(const void* start, std::size_t size, Verdict verdict) {
+  constexpr pid_t kNoThread = 1 << 30;
   const auto now = static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
-  const LoanTerms terms{reinterpret_cast<std::uintptr_t>(start), static_cast<std::uint32_t>(size), gettid(),
+  const LoanTerms terms{reinterpret_cast<std::uintptr_t>(start), static_cast<std::uint32_t>(size), kNoThread,
                         now, verdict};
   std::memcpy(&own_ring.ring().words[position_ % kRingBytes / kWord + 2], &terms, sizeof terms);
   write(kOnLoan | (kWord + sizeof terms));

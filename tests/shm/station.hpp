@@ -70,7 +70,7 @@ class Puppet {
 
   /// Writes an entry with any label and second word, and rings no bell.
   void write(std::uint32_t label, std::uint64_t second_word = 0);
-  /// Offers a loan, and does no more about it.
+  /// Offers a loan from a thread that does not exist.
   void lend(const void* start, std::size_t size, Verdict verdict = Verdict::open);
   void ring_bell() const { station_doorbell().ring(station_slot_); }
   [[nodiscard]] Doorbell station_doorbell() const { return Doorbell(station_segment.front.data()); }
