@@ -30,8 +30,8 @@ constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
     return inject(channel, head, body, urgency) || accept(channel, head, body, urgency);
   if (bundled == Bundled::yes) return true;
 
-  // Putting the timer off costs far less than waking the control thread for
-  // nothing, and is right unless an older one is open.
+  // Putting the timer off costs far less than waking the control thread for nothing. It is right unless an
+  // older bundle is open.
   const Control::Clock::time_point now = control_.now();
   if (bundles_due_ - now < kLongestWait / 2 &&
       (bundles_due_ == Control::Clock::time_point{} || &open_bundles_.front() == channel.bundle)) {
