@@ -91,10 +91,10 @@ void check_cross_process_copy(Findings& findings) {
                   : text("refused ({})", WIFEXITED(status) ? std::strerror(WEXITSTATUS(status))
                                                            : strsignal(WTERMSIG(status)));
   findings.push_back(
-      {Verdict::note, "cross-process copy", outcome + "; Weft does not use it, but other transports do",
-       status == 0
-           ? ""
-           : "for their sake, sysctl kernel.yama.ptrace_scope=0, or give the container CAP_SYS_PTRACE"});
+      {Verdict::note, "cross-process copy",
+       outcome + "; Weft works without it, and uses it for some long messages",
+       status == 0 ? ""
+                   : "to allow it, sysctl kernel.yama.ptrace_scope=0, or give the container CAP_SYS_PTRACE"});
 }
 
 }  // namespace weft::doctor
