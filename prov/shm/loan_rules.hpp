@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <limits>
 
+#include "fi/control.hpp"
 #include "fi/settings.hpp"
 
 namespace weft::shm {
 
-using Clock = std::chrono::steady_clock;
+using Clock = Control::Clock;
 
 inline constexpr Setting kDirectCopy{
     "direct_copy", "Copy long messages straight between processes: auto, always or never (default: auto)"};

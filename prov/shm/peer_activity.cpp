@@ -1,11 +1,11 @@
 #include "peer_activity.hpp"
 
 #include <fcntl.h>
+#include <sys/syscall.h>  // the C library wraps these calls only from glibc 2.30
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -18,7 +18,7 @@ namespace weft::shm {
 
 bool is_halted(pid_t process, pid_t thread) noexcept {
   // Not by its absence from /proc, which can hide processes.
-  if (tgkill(process, thread, 0) != 0 && errno == ESRCH) return true;
+  if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno == ESRCH) return true;
   std::array<char, 48> path{};
   std::snprintf(path.data(), path.size(), "/proc/%d/task/%d/stat", process, thread);
   const int file = open(path.data(), O_RDONLY | O_CLOEXEC);
@@ -34,7 +34,8 @@ bool is_halted(pid_t process, pid_t thread) noexcept {
 pid_t own_thread_id() noexcept {
   static constinit thread_local pid_t id = 0;
   static constinit thread_local std::uint32_t generation = 0;
-  if (std::exchange(generation, fork_generation()) != fork_generation() || id == 0) id = gettid();
+  if (std::exchange(generation, fork_generation()) != fork_generation() || id == 0)
+    id = static_cast<pid_t>(syscall(SYS_gettid));
   return id;
 }
 
