@@ -162,9 +162,9 @@ class BareTransport {
     // Between far processors, a reader gets long runs faster from memory than from the writer's cache.
     const bool far = session_.far() && request.size >= kLongRun;
     const auto write = far && !alternate_ ? copy_uncached : copy_bytes;
-    const auto read = request.size >= kBeyondCaches             ? copy_uncached
-                      : far && request.size > Chunks::kCapacity ? copy_from_afar
-                                                                : copy_bytes;
+    const auto read = request.size >= kBeyondCaches      ? copy_uncached
+                      : request.size > Chunks::kCapacity ? copy_from_afar
+                                                         : copy_bytes;
     const auto copy = request.sends ? write : read;
     if (!alternate_ && request.size >= Bulk::kCapacity) return move_piece(request, &Direction::bulk, copy);
     return move_piece(request, &Direction::chunks, copy, alternate_);

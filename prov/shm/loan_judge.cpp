@@ -19,6 +19,7 @@ void LoanJudge::note_frame(std::size_t size, Clock::time_point start, Clock::tim
   std::sort(samples_.begin(), samples_.end());
   frame_cost_ = samples_[kFrameSamples / 4];  // interrupts and cold caches only ever add
   samples_.clear();
+  sampled_at_ = end;
   expiry_ = end + kSampleLife;
   welcome_ = frame_cost_ > rules_.best_cost || end >= rules_.doubted_at;
 }
@@ -33,13 +34,15 @@ void LoanJudge::note_loan(std::size_t size, Clock::time_point start, Clock::time
   } else {
     in_frames += Nanoseconds(frame_cost_ * kLeastFragment);  // the first must be written before it is read
   }
-  const float saved = delivered ? std::max(1 - taken / in_frames, -kWorstLoan) : -1;
+  const float saved = delivered ? std::max(kGoodLoan - taken / in_frames, -kWorstLoan) : -1;
   if (delivered) rules_.best_cost = std::min(rules_.best_cost, cost_of(size, end - start));
-  savings_ = std::min(savings_ + saved, kMostSavings);
-  losses_in_a_row_ = saved > 0 ? 0 : losses_in_a_row_ + 1;
-  if (savings_ > -kLoanAllowance && losses_in_a_row_ != kLosingLoans) return;
-  savings_ = 0;
-  losses_in_a_row_ = 0;
+  allowance_ = std::min(allowance_ + saved, kLoanAllowance);
+  if (allowance_ > 0) {
+    // Going back to frames for a sample would make the next loans slow again.
+    expiry_ = std::min(end + kSampleLife, sampled_at_ + kLongestTrial);
+    return;
+  }
+  allowance_ = kLoanAllowance;
   welcome_ = false;
   rules_.doubted_at = end + kBestLoanLife;
   // Pauses add up, so that many channels lose no more of the time to trials than one does.

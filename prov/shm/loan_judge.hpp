@@ -30,16 +30,16 @@ class LoanJudge {
 
  private:
   LoanRules& rules_;
+  Clock::time_point sampled_at_;
   /// When frame_cost_ is too old to judge by.
   Clock::time_point expiry_;
   Clock::time_point last_loan_end_;
   /// Nanoseconds for each byte.
   float frame_cost_ = 0;
-  /// The time that recent loans have saved, where 1 is the whole time of one.
-  float savings_ = 0;
+  /// How much more time loans may lose, in the units of kLoanAllowance. What they save refills it.
+  float allowance_ = kLoanAllowance;
   /// Towards the next frame_cost_.
   boost::container::static_vector<float, kFrameSamples> samples_;
-  unsigned losses_in_a_row_ = 0;
   unsigned long_frames_ = 0;
   /// Until expiry_.
   bool welcome_ = false;

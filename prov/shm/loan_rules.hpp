@@ -18,13 +18,14 @@ inline constexpr Setting kDirectCopy{
 struct LoanRules {
   enum class Use : std::uint8_t { never, where_faster, always };
 
-  /// Throws if kDirectCopy has a bad value.
-  static Use chosen_use();
+  /// Both throw if kDirectCopy has a bad value.
+  static Use requested_use();
+  static Use possible_use();
 
   /// How long one end waits for the other to begin on `size` bytes.
   [[nodiscard]] Clock::duration patience(std::size_t size) const noexcept;
 
-  const Use use = chosen_use();
+  const Use use = possible_use();
   /// Loans have been slower, and no channel begins a trial before this.
   Clock::time_point paused_until;
   /// The least that a loan has ever taken, in nanoseconds for each byte. Until `doubted_at`, frames that beat

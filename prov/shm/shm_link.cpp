@@ -57,7 +57,7 @@ class ShmLink final : public Link {
 constexpr std::array kSettings{kDirectCopy};
 
 LinkSurvey survey() {
-  LoanRules::chosen_use();
+  LoanRules::requested_use();
   try {
     host_hint();
   } catch (const Error& error) {

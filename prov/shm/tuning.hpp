@@ -54,12 +54,8 @@ inline constexpr std::size_t kLinesAhead = 3;
 inline constexpr std::size_t kStreamLines = 16;
 inline constexpr std::size_t kLeastStreamedBody = 129;
 
-/// See BodyWriter. Intervals count bodies of at least this size.
+/// See BodyWriter.
 inline constexpr std::size_t kLeastUncachedBody = 2048;
-inline constexpr int kFirstTrial = 8;
-inline constexpr int kLongestTrialInterval = 512;
-/// For each way of writing. Odd, for the median.
-inline constexpr std::size_t kTrialBodies = 3;
 /// Reading from memory costs the receiver more, so writing there must be this much faster.
 inline constexpr float kUncachedAdvantage = 1.2F;
 
@@ -106,18 +102,19 @@ inline constexpr std::chrono::milliseconds kLongestLoan{20};
 /// into a buffer is slow. A prime, so that they fall on different parts of those.
 inline constexpr unsigned kFramesPerSample = 13;
 inline constexpr std::size_t kFrameSamples = 13;
+/// A sample lasts this long after the last loan, and kLongestTrial in all.
 inline constexpr std::chrono::milliseconds kSampleLife{30};
+inline constexpr std::chrono::milliseconds kLongestTrial{200};
 inline constexpr std::chrono::seconds kBestLoanLife{2};
-/// These count in the time that frames would take for one loan's bytes. The first ten or so loans after
-/// frames are slow, while lines move to other caches, and the allowance must outlast that.
+/// These count in the time that frames would take for one loan's bytes. A loan that takes over kGoodLoan
+/// loses, because it also keeps the sender from other work. The first ten or so after frames are slow, while
+/// lines move to other caches, and the allowance must outlast that.
+inline constexpr float kGoodLoan = 0.9F;
 inline constexpr float kWorstLoan = 2;
-inline constexpr float kLoanAllowance = 10;
-inline constexpr float kMostSavings = 2;
+inline constexpr float kLoanAllowance = 12;
 inline constexpr float kLoansPaused = 2048;
 /// The pause is longer by this many times the last loan, which may have waited for a processor.
 inline constexpr float kStallsPaused = 32;
-/// A trial also ends after this many loans in a row that saved nothing.
-inline constexpr unsigned kLosingLoans = 8;
 
 // Set-up.
 

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <random>
+#include <thread>
 #include <vector>
 
+#include "base/copy_contest.hpp"
 #include "base/pieces.hpp"
 
 namespace weft {
@@ -41,6 +43,25 @@ TEST(Copy, EachLoopMovesExactlyItsRange) {
       ASSERT_EQ(std::memcmp(target.data(), expected.data(), target.size()), 0)
           << size << " bytes at " << place;
     }
+  }
+}
+
+std::size_t slow_way = 0;
+std::array<int, 2> turns{};
+
+template <std::size_t kWay>
+void dawdle(std::byte* /*to*/, const std::byte* /*from*/, std::size_t /*size*/) noexcept {
+  ++turns[kWay];
+  if (kWay == slow_way) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
+TEST(Copy, AContestFollowsWhicheverWayIsFaster) {
+  CopyContest contest;
+  for (const std::size_t slow : {0, 1, 0}) {
+    slow_way = slow;
+    turns = {};
+    for (int copy = 0; copy < 20'000; ++copy) contest.copy({dawdle<0>, dawdle<1>}, nullptr, nullptr, 1);
+    EXPECT_LT(turns[slow], turns[1 - slow] / 10);
   }
 }
 

@@ -46,13 +46,20 @@ TEST_F(Judging, FasterLoansAreKeptAlthoughTheFirstFewAreSlow) {
   EXPECT_LT(run([](int earlier) { return earlier < 3 ? 2 * kInFrames : kInFrames * 3 / 4; }), 0.8);
 }
 
+TEST_F(Judging, LoansThatGainOnlyAsTheCachesSettleAreKept) {
+  const auto settling = [](int earlier) {
+    return kInFrames * (earlier < 4 ? 20 : earlier < 30 ? 11 : 7) / 10;
+  };
+  EXPECT_LT(run(settling), 0.75);
+}
+
 TEST_F(Judging, OneInterruptedLoanDoesNotEndThem) {
   EXPECT_LT(run([](int earlier) { return earlier == 200 ? 10 * kInFrames : kInFrames * 3 / 4; }), 0.8);
 }
 
 TEST_F(Judging, TryingSlowerLoansCostsLittleHoweverSlowAndOnHoweverManyChannels) {
   for (const std::size_t channels : {1, 8}) {
-    for (const int percent : {110, 150, 300, 900}) {
+    for (const int percent : {101, 110, 150, 300, 900}) {
       EXPECT_LT(run([&](int) { return kInFrames * percent / 100; }, channels), 1.02)
           << percent << "% on " << channels;
     }

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/copy_contest.hpp"
+
 namespace weft {
 namespace {
 
@@ -60,6 +62,10 @@ void copy_in_streams(std::byte* to, const std::byte* from, std::size_t size) noe
   std::memcpy(to, from, size);
 }
 
+void copy_by_library(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  std::memcpy(to, from, size);
+}
+
 }  // namespace
 
 void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
@@ -67,8 +73,12 @@ void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept 
 }
 
 void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-  // The processor's own prefetcher does best here, given several streams. Two or four would alias.
-  size < kLongCopy ? copy_bytes(to, from, size) : copy_in_streams<3, 0>(to, from, size);
+  // On some processors the string instruction is a third faster than our loop, and on others far slower.
+  // There the hardware's prefetcher does best, given several streams. Two or four would alias.
+  static constexpr CopyContest::Ways kWays{copy_in_streams<3, 0>, copy_by_library};
+  static constinit thread_local CopyContest contest;
+  constexpr std::size_t kLeastTimed = 4096;
+  size < kLeastTimed ? copy_bytes(to, from, size) : contest.copy(kWays, to, from, size);
 }
 
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept {
