@@ -10,8 +10,12 @@ using namespace std::chrono_literals;
 
 /// So many frames after each drive leave at once, but only one if that drive interrupted a burst.
 constexpr unsigned kLoneFrames = 4;
-constexpr auto kLongestWait = 200us;
-/// Bundling this much saves about as much time as kLongestWait loses.
+/// Putting off so near a timer takes a tenth of a stream's time. So the wait grows a little each time that
+/// the caller comes back before it is over, and starts again when the caller does not.
+constexpr Control::Clock::duration kFirstWait = 200us;
+constexpr Control::Clock::duration kLongestWait = 2ms;
+constexpr Control::Clock::duration kWaitStep = 25us;
+/// Bundling this much saves about as much time as kFirstWait loses.
 constexpr int kWorthTheWait = 32;
 constexpr unsigned kPauseFrames = 4096;
 /// A receiver has a buffer for each channel, which takes up as much memory as its largest message did. So
@@ -25,25 +29,33 @@ constexpr std::size_t kLeastRoom = std::size_t{64} << 10;
   std::unique_lock guard(domain_.mutex);
   stir();
   const Bundled bundled =
-      urgency != Urgency::reply && in_burst(channel) ? bundle(channel, head, body) : Bundled::no;
+      (answers_reads_ ? may_bundle(channel) : urgency != Urgency::reply && in_burst(channel))
+          ? bundle(channel, head, body)
+          : Bundled::no;
   if (bundled == Bundled::no)
     return inject(channel, head, body, urgency) || accept(channel, head, body, urgency);
-  if (bundled == Bundled::yes) return true;
+  if (bundled == Bundled::yes || answers_reads_) return true;
 
   // Putting the timer off costs far less than waking the control thread for nothing. It is right unless an
   // older bundle is open.
   const Control::Clock::time_point now = control_.now();
-  if (bundles_due_ - now < kLongestWait / 2 &&
+  const Control::Clock::duration wait = std::min(kFirstWait + punctual_rounds_ * kWaitStep, kLongestWait);
+  if (bundles_due_ - now < wait / 2 &&
       (bundles_due_ == Control::Clock::time_point{} || &open_bundles_.front() == channel.bundle)) {
-    bundles_due_ = now + kLongestWait;
+    bundles_due_ = now + wait;
+    if (wait != kLongestWait) ++punctual_rounds_;
     guard.unlock();
-    bundle_timer_->start(kLongestWait);
+    bundle_timer_->start(wait);
   }
   return true;
 }
 
+bool Exchange::may_bundle(const Conversation& channel) const noexcept {
+  return domain_.choice.over_tcp && channel.state == State::open;
+}
+
 bool Exchange::in_burst(Conversation& channel) const noexcept {
-  if (!domain_.choice.over_tcp || channel.state != State::open) return false;
+  if (!may_bundle(channel)) return false;
   if (std::exchange(channel.burst_drive, drives_) != drives_)
     channel.lone_frames = channel.bursting ? 1 : kLoneFrames;
   channel.bursting = channel.lone_frames == 0;
@@ -98,8 +110,13 @@ void Exchange::seal_all() noexcept {
 
 void Exchange::on_bundles_due() noexcept {
   const std::lock_guard guard(domain_.mutex);
-  // A caller that sends a little and then computes loses more than it gains.
-  if (!open_bundles_.empty() && bundled_cost_ < kWorthTheWait) bundling_pause_ = kPauseFrames;
+  // The caller has just put the timer off, too late to stop this call.
+  if (control_.now() < bundles_due_) return;
+  if (!open_bundles_.empty()) {
+    punctual_rounds_ = 0;
+    // A caller that sends a little and then computes loses more than it gains.
+    if (bundled_cost_ < kWorthTheWait) bundling_pause_ = kPauseFrames;
+  }
   seal_all();
   bundles_due_ = {};
   bundled_cost_ = 0;

@@ -34,6 +34,8 @@ struct Conversation final : Channel, WaitHook {
     Items waiting;
     Items posted;
     std::size_t count = 0;
+    /// Those that hold the posted reads.
+    std::size_t requests = 0;
     /// The peer's lane.
     std::optional<Port::Route> route;
     std::uint64_t generation = 0;

@@ -145,6 +145,7 @@ void Exchange::poll() noexcept {
   guard.unlock();
   for (Item& item : batch) report(item);
   guard.lock();
+  if (std::exchange(answers_reads_, false)) seal_all();
   while (!batch.empty()) retire(pop(batch));
 }
 
@@ -165,6 +166,7 @@ void Exchange::report(Item& item) noexcept {
       report_frames(item);
       break;
     case Item::Role::read:
+      answers_reads_ |= static_cast<Read&>(item).followers != 0;
       host_.on_transfer(channel, static_cast<Read&>(item).transfer, static_cast<Read&>(item).error);
       break;
     case Item::Role::accepted:

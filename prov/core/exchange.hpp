@@ -87,6 +87,7 @@ class Exchange {
   void on_sent(Buffer& buffer, int error) noexcept;
 
   // bundling.cpp
+  [[nodiscard]] bool may_bundle(const Conversation& channel) const noexcept;
   /// Counts a frame, and returns whether it is a later one of a burst.
   bool in_burst(Conversation& channel) const noexcept;
   enum class Bundled : std::uint8_t { no, yes, in_a_new_one };
@@ -132,6 +133,9 @@ class Exchange {
   unsigned quiet_polls_ = 0;
   bool polled_ = false;
   bool news_ = false;
+  /// Reads that ended together are being reported, so their answers can share a message. Only the framework's
+  /// calls touch this.
+  bool answers_reads_ = false;
   std::size_t open_channels_ = 0;
   /// Receive buffers whose frames are being reported.
   std::size_t lent_ = 0;
@@ -142,6 +146,8 @@ class Exchange {
   std::unique_ptr<Control::Timer> bundle_timer_;
   /// When it fires, or the clock's epoch.
   Control::Clock::time_point bundles_due_;
+  /// How often it has been set since it last found a bundle open.
+  int punctual_rounds_ = 0;
   /// The credit's worth of frames that went into bundles since the timer last fired.
   int bundled_cost_ = 0;
   /// How many more frames of bursts go alone.

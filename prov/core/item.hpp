@@ -92,6 +92,8 @@ struct Read : Operation {
   Read(Conversation& whose, Transfer& what) noexcept : Operation(Role::read, &whose), transfer(what) {}
 
   Transfer& transfer;
+  /// How many of the next reads in its list went in the same request, and end with this one.
+  std::size_t followers = 0;
   /// Of the peer's lane when this was last posted.
   std::uint64_t generation = 0;
   int error = 0;

@@ -22,32 +22,14 @@ Operation* operation_of(void* context) noexcept {
   return static_cast<Operation::Context*>(context)->operation;
 }
 
-/// Reads the first kRotation bytes last. tcp's header puts the data just after the start of a kernel page,
-/// and if the source starts a page too, some AMD processors copy it several times slower.
-long read_rotated(fid_ep* endpoint, const Transfer& transfer, fi_addr_t peer, void* context) noexcept {
-  const std::size_t rest = transfer.size - kRotation;
-  const RemoteSpot from = transfer.remote;
-  const std::array local{iovec{transfer.local + kRotation, rest}, iovec{transfer.local, kRotation}};
-  const std::array remote{fi_rma_iov{from.address + kRotation, rest, from.key},
-                          fi_rma_iov{from.address, kRotation, from.key}};
-  void* const descriptor = Domain::descriptor_of(transfer.registration);
-  std::array descriptors{descriptor, descriptor};
-  const fi_msg_rma request{.msg_iov = local.data(),
-                           .desc = descriptors.data(),
-                           .iov_count = local.size(),
-                           .addr = peer,
-                           .rma_iov = remote.data(),
-                           .rma_iov_count = remote.size(),
-                           .context = context};
-  return fi_readmsg(endpoint, &request, FI_COMPLETION);
-}
-
 }  // namespace
 
 Port::Port(Domain& domain)
     : domain_(domain),
       choice_(domain.choice),
-      inject_size_(choice_.prefix == 0 ? std::min(choice_.info->tx_attr->inject_size, kLargestInject) : 0) {
+      inject_size_(choice_.prefix == 0 ? std::min(choice_.info->tx_attr->inject_size, kLargestInject) : 0),
+      gathers_reads_(choice_.over_tcp && choice_.info->tx_attr->iov_limit > kMostReads &&
+                     choice_.info->tx_attr->rma_iov_limit > kMostReads) {
   main_ = open_side(domain_.for_messages(), name_);
   buffers_.serve(*main_.endpoint);
   // tcp clears 17 MB at the first receive, which a job on one host never needs. Its listening socket rings.
@@ -243,18 +225,33 @@ void Port::close_lane() noexcept {
   reads_ = 0;
 }
 
-long Port::read(Read& read, Route route) {
+long Port::read(std::span<Read* const> reads, Route route) {
   resolve(*lane_, route->first, route->second.from_lane);
-  const Transfer& transfer = read.transfer;
-  fid_ep* const endpoint = lane_->endpoint.get();
-  const fi_addr_t peer = route->second.from_lane;
-  const fi_tx_attr& limits = *choice_.info->tx_attr;
-  const bool rotate =
-      choice_.over_tcp && transfer.size > kRotation && limits.iov_limit >= 2 && limits.rma_iov_limit >= 2;
-  const long result =
-      rotate ? read_rotated(endpoint, transfer, peer, &read.context)
-             : fi_read(endpoint, transfer.local, transfer.size, Domain::descriptor_of(transfer.registration),
-                       peer, transfer.remote.address, transfer.remote.key, &read.context);
+  std::array<iovec, kMostReads + 1> local{};
+  std::array<void*, kMostReads + 1> descriptors{};
+  std::array<fi_rma_iov, kMostReads + 1> remote{};
+  std::size_t parts = 0;
+  const auto add = [&](const Transfer& transfer, std::size_t offset, std::size_t size) {
+    local[parts] = {transfer.local + offset, size};
+    descriptors[parts] = Domain::descriptor_of(transfer.registration);
+    remote[parts++] = {transfer.remote.address + offset, size, transfer.remote.key};
+  };
+  // The first bytes go last. tcp's header puts the data just after the start of a kernel page, and if the
+  // source starts a page too, some AMD processors copy it several times slower.
+  const Transfer& first = reads.front()->transfer;
+  const std::size_t put_off = gathers_reads_ && first.size > kRotation ? kRotation : 0;
+  add(first, put_off, first.size - put_off);
+  for (const Read* const other : reads.subspan(1)) add(other->transfer, 0, other->transfer.size);
+  if (put_off != 0) add(first, 0, put_off);
+
+  const fi_msg_rma request{.msg_iov = local.data(),
+                           .desc = descriptors.data(),
+                           .iov_count = parts,
+                           .addr = route->second.from_lane,
+                           .rma_iov = remote.data(),
+                           .rma_iov_count = parts,
+                           .context = &reads.front()->context};
+  const long result = fi_readmsg(lane_->endpoint.get(), &request, FI_COMPLETION);
   if (result == 0) ++reads_;
   return result;
 }

@@ -24,6 +24,7 @@ class Port {
  public:
   static constexpr std::size_t kBatch = 16;
   static constexpr std::size_t kLargestInject = 256;
+  static constexpr std::size_t kMostReads = 3;
 
   /// A peer's endpoint, and where it is in the address vectors of ours.
   struct Entry {
@@ -84,8 +85,10 @@ class Port {
   const wire::Lane& open_lane();
   /// The reads under way will have no completion.
   void close_lane() noexcept;
-  /// Needs an open lane. Returns 0 or a negative FI_* value, or throws.
-  long read(Read& read, Route route);
+  [[nodiscard]] std::size_t reads_in_request() const noexcept { return gathers_reads_ ? kMostReads : 1; }
+  /// Posts one request, whose completion names the first read. Needs an open lane. Returns 0 or a negative
+  /// FI_* value, or throws.
+  long read(std::span<Read* const> reads, Route route);
 
  private:
   /// ofi_rxm leaves a queue that outlives one of its endpoints unusable, so each endpoint has its own.
@@ -116,7 +119,8 @@ class Port {
 
   Domain& domain_;
   const Choice& choice_;
-  std::size_t inject_size_;
+  const std::size_t inject_size_;
+  const bool gathers_reads_;
   std::size_t receives_wanted_ = 0;
   std::size_t receives_ = 0;
   std::size_t reads_ = 0;

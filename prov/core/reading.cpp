@@ -1,5 +1,7 @@
 // RMA reads, which go between the two sides' lanes. When a channel closes under a read, its lane is replaced.
 // That also fails other channels' reads, which are harmless to repeat.
+#include <boost/container/static_vector.hpp>
+
 #include "base/text.hpp"
 #include "exchange.hpp"
 
@@ -7,6 +9,10 @@ namespace weft::core {
 namespace {
 
 constexpr std::size_t kReadsPerChannel = 16;
+/// Over TCP each request costs both ends a system call or two. Behind this many, reads wait to share one.
+constexpr std::size_t kLoneRequests = 2;
+/// A request grows no further from here, because none of its reads ends before the last.
+constexpr std::size_t kFullRequest = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -35,12 +41,22 @@ bool Exchange::flush_reads(Conversation& channel) {
 
   port_.open_lane();
   while (!reading.waiting.empty()) {
-    auto& read = static_cast<Read&>(reading.waiting.front());
-    const long result = port_.read(read, *reading.route);
+    boost::container::static_vector<Read*, Port::kMostReads> reads;
+    std::size_t size = 0;
+    const auto full = [&] { return reads.size() == port_.reads_in_request() || size >= kFullRequest; };
+    for (auto next = reading.waiting.begin(); next != reading.waiting.end() && !full(); ++next) {
+      size += reads.emplace_back(&static_cast<Read&>(*next))->transfer.size;
+    }
+    if (!full() && reading.requests >= kLoneRequests) break;
+
+    const long result = port_.read({reads.data(), reads.size()}, *reading.route);
     if (result == -FI_EAGAIN) return false;
-    domain_.check(result, "fi_read");
-    read.generation = reading.generation;
-    reading.posted.push_back(pop(reading.waiting));
+    domain_.check(result, "fi_readmsg");
+    reads.front()->followers = reads.size() - 1;
+    reads.front()->generation = reading.generation;
+    reading.posted.splice(reading.posted.end(), reading.waiting, reading.waiting.begin(),
+                          std::next(Items::s_iterator_to(*reads.back())));
+    ++reading.requests;
     reading.unreachable_for = {};
   }
   return true;
@@ -49,16 +65,18 @@ bool Exchange::flush_reads(Conversation& channel) {
 void Exchange::on_read(Read& read, int error) noexcept {
   Conversation& channel = *read.channel;
   Conversation::Reading& reading = channel.reading;
-  read.unlink();
+  --reading.requests;
+  Items& next_place = error == 0 ? reports_ : reading.waiting;
+  const auto first = Items::s_iterator_to(read);
+  next_place.splice(next_place.end(), reading.posted, first,
+                    std::next(first, static_cast<std::ptrdiff_t>(read.followers + 1)));
   if (error == 0) {
-    --reading.count;
+    reading.count -= read.followers + 1;
     channel.vigil.heard = true;
-    reports_.push_back(read);
-    return;
+  } else if (read.generation == reading.generation) {
+    reading.doubt = error;
   }
-  reading.waiting.push_back(read);
-  if (read.generation == reading.generation) reading.doubt = error;
-  flush(channel);
+  if (!reading.waiting.empty()) flush(channel);
 }
 
 void Exchange::on_lane(Conversation& channel, const wire::Lane& lane) {
@@ -79,6 +97,7 @@ void Exchange::replace_lane() noexcept {
   port_.close_lane();
   for (auto& [token, channel] : channels_) {
     channel.reading.waiting.splice(channel.reading.waiting.begin(), channel.reading.posted);
+    channel.reading.requests = 0;
     if (!channel.live()) continue;
     if (channel.reading.peer_reads) channel.owe(wire::Kind::lane);
     flush(channel);

@@ -7,6 +7,7 @@
 #include <bit>
 #include <csignal>
 #include <cstring>
+#include <random>
 #include <set>
 
 #include "base/descriptor.hpp"
@@ -77,6 +78,33 @@ TEST(TcpReads, KeysAreRandomAndAWrongOneReadsNothing) {
   EXPECT_TRUE(holds_only(untouched, 0));
 }
 
+TEST(TcpReads, ManyAtOnceEachBringTheirOwnBytes) {
+  Site a, b;
+  const std::array sources{pattern(2 * MiB, 1), pattern(2 * MiB, 2)};
+  const std::array registrations{b.enroll(sources[0], {.remote_read = true}),
+                                 b.enroll(sources[1], {.remote_read = true})};
+  Channel& channel = a.reach(b.address);
+  constexpr std::size_t kReads = 300;
+  std::mt19937_64 random(1);
+  std::vector<Buffer> got(kReads);
+  std::vector<View> wanted(kReads);
+  std::vector<Transfer> transfers(kReads);
+  for (std::size_t number = 0; number != kReads; ++number) {
+    const std::size_t source = random() % 2;
+    const std::size_t offset = random() % MiB;
+    got[number].resize(1 + random() % (std::size_t{1} << random() % 21));
+    wanted[number] = View(sources[source]).subspan(offset, got[number].size());
+    const RemoteSpot start = registrations[source]->remote;
+    transfers[number] = read_into(got[number], {start.address + offset, start.key});
+    Site::run_until([&] { return channel.start(transfers[number]); });
+  }
+  Site::run_until([&] { return a.transfers.size() == kReads; });
+  for (std::size_t number = 0; number != kReads; ++number) {
+    EXPECT_EQ(a.transfers[&transfers[number]], 0);
+    EXPECT_BYTES(got[number], wanted[number]);
+  }
+}
+
 TEST(TcpReads, OneFromAStoppedPeerWritesNothingAfterClosureAndOthersGoOn) {
   Child abandoned(host_source), kept(host_source);
   Site a;
@@ -84,24 +112,32 @@ TEST(TcpReads, OneFromAStoppedPeerWritesNothingAfterClosureAndOthersGoOn) {
   Channel& closing = a.reach(abandoned.hear<Address>());
   Channel& staying = a.reach(kept.hear<Address>());
   Transfer lost = read_into(first, abandoned.hear<RemoteSpot>());
-  Transfer repeated = read_into(second, kept.hear<RemoteSpot>());
+  const auto kept_spot = kept.hear<RemoteSpot>();
+  // Enough for some to go alone, some together, and some to wait.
+  std::array<Transfer, 7> repeated;
+  for (std::size_t part = 0, size = MiB / repeated.size() + 1; part != repeated.size(); ++part) {
+    const Room rest = Room(second).subspan(part * size);
+    repeated[part] =
+        read_into(rest.first(std::min(size, rest.size())), {kept_spot.address + part * size, kept_spot.key});
+  }
   ASSERT_EQ(finish(a, closing, lost), 0);
-  ASSERT_EQ(finish(a, staying, repeated), 0);
+  ASSERT_EQ(finish(a, staying, repeated[0]), 0);
 
   abandoned.stop();
   kept.stop();
   a.transfers.clear();
   std::fill(first.begin(), first.end(), 0);
   std::fill(second.begin(), second.end(), 0);
-  ASSERT_TRUE(closing.start(lost) && staying.start(repeated));
+  ASSERT_TRUE(closing.start(lost));
+  for (Transfer& part : repeated) ASSERT_TRUE(staying.start(part));
   closing.close();
   Site::run_until([&] { return !a.endings.empty(); });
   EXPECT_NE(a.transfers.at(&lost), 0);
 
   abandoned.resume();
   kept.resume();
-  Site::run_until([&] { return a.transfers.contains(&repeated); });
-  EXPECT_EQ(a.transfers[&repeated], 0);
+  Site::run_until([&] { return a.transfers.size() == 1 + repeated.size(); });
+  for (const Transfer& part : repeated) EXPECT_EQ(a.transfers.at(&part), 0);
   EXPECT_TRUE(holds_pattern(second, 1));
   Site::run_for(200ms);
   EXPECT_TRUE(holds_only(first, 0));

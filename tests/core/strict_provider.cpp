@@ -169,13 +169,15 @@ fi_ops_msg message_ops{
 constexpr std::uint64_t kAddressBits = (std::uint64_t{1} << 40) - 1;
 
 fi_ops_rma rma_ops{.size = sizeof(fi_ops_rma),
-                   .read = [](fid_ep* ep, void* buffer, size_t size, void* descriptor, fi_addr_t from,
-                              uint64_t address, uint64_t key, void* context) {
-                     DEMAND(variant("adapter") && size <= kLargest);
+                   .readmsg = [](fid_ep* ep, const fi_msg_rma* request, uint64_t /*flags*/) {
+                     const iovec to = *request->msg_iov;
+                     const fi_rma_iov from = *request->rma_iov;
+                     DEMAND(variant("adapter") && request->iov_count == 1 && request->rma_iov_count == 1);
+                     DEMAND(to.iov_len == from.len && from.len <= kLargest);
                      Endpoint& self = Endpoint::of(ep);
-                     return self.post(buffer, size, descriptor, FI_READ, context, [&] {
-                       return fi_read(self.inner, buffer, size, nullptr, from, (address - key) & kAddressBits,
-                                      key, context);
+                     return self.post(to.iov_base, from.len, *request->desc, FI_READ, request->context, [&] {
+                       return fi_read(self.inner, to.iov_base, from.len, nullptr, request->addr,
+                                      (from.addr - from.key) & kAddressBits, from.key, request->context);
                      });
                    }};
 
@@ -339,7 +341,7 @@ int get_info(uint32_t, const char*, const char*, uint64_t, const fi_info* hints,
   fi_info& info = *(*found = fi_allocinfo());
   info.caps = caps;
   info.mode = kModes;
-  *info.tx_attr = {.msg_order = FI_ORDER_SAS, .size = 64, .iov_limit = 1};
+  *info.tx_attr = {.msg_order = FI_ORDER_SAS, .size = 64, .iov_limit = 1, .rma_iov_limit = 1};
   *info.rx_attr = {.msg_order = FI_ORDER_SAS, .size = 8, .iov_limit = 1};
   *info.ep_attr = {.type = FI_EP_RDM, .max_msg_size = kLargest, .msg_prefix_size = kPrefix};
   *info.domain_attr = {

@@ -58,7 +58,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) n
   std::memcpy(to, from, size);
 }
 
-/// As copy_bytes(), for a whole message that has just arrived.
+/// As copy_bytes(), for a whole message.
 inline void copy_message(std::byte* to, const std::byte* from, std::size_t size) noexcept {
   constexpr std::size_t kOneStream = std::size_t{16} << 10;
   size <= kOneStream ? copy_bytes(to, from, size) : copy_from_afar(to, from, size);

@@ -13,18 +13,19 @@ namespace weft {
 namespace {
 
 constexpr std::uint64_t kLongestSetting = std::chrono::seconds(std::chrono::days(365)).count();
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+constexpr std::size_t kLargestTransfer = 1024 * kMiB;
 /// How long closing waits for frames to leave. The peer may be gone.
 constexpr std::chrono::seconds kLinger{10};
 
 EngineOptions engine_options(std::uint64_t caps) {
-  constexpr std::size_t kMiB = std::size_t{1} << 20;
   return {.directed_receives = (caps & FI_DIRECTED_RECV) != 0,
           .reports_sources = (caps & (FI_SOURCE | FI_SOURCE_ERR)) != 0,
           .reports_unknown_sources = (caps & FI_SOURCE_ERR) != 0,
           .least_multi_receive = 64,
           .unexpected_budget = static_cast<std::int64_t>(
               settings::kUnexpectedBudget.number(0, kMiB * kMiB).value_or(16 * kMiB)),
-          .max_transfer = settings::kMaxTransfer.number(4096, 1024 * kMiB).value_or(kMiB)};
+          .max_transfer = settings::kMaxTransfer.number(4096, kLargestTransfer)};
 }
 
 }  // namespace
@@ -62,7 +63,14 @@ void Endpoint::open_link(Lane& lane, const ChosenLink& chosen) {
   lane.traits = lane.link->traits();
   // An inject is not copied, so it must go in one frame.
   lane.traits.least_fragment = std::max(lane.traits.least_fragment, limits::kInjectSize);
-  if (lane.traits.level != Level::frames) lane.cache = RegistrationCache::of(lane.link->registrar());
+  if (lane.traits.level != Level::frames) {
+    const std::shared_ptr<Registrar> registrar = lane.link->registrar();
+    lane.cache = RegistrationCache::of(registrar);
+    // Pinning one piece overlaps with moving another. Where nothing is pinned, pieces only cost.
+    const std::size_t usual = registrar->pins_pages() ? kMiB : kLargestTransfer;
+    lane.traits.max_transfer =
+        std::min(lane.traits.max_transfer, engine_.options.max_transfer.value_or(usual));
+  }
   lane.link->write_address(&lane == &engine_.local ? std::span<std::byte>(address_.local) : address_.network);
 }
 

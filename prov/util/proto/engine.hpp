@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 #include <unordered_map>
 
 #include "base/block_cache.hpp"
@@ -21,7 +22,7 @@ struct EngineOptions {
   bool reports_unknown_sources = false;
   std::size_t least_multi_receive = 0;
   std::int64_t unexpected_budget = 0;
-  std::size_t max_transfer = 0;
+  std::optional<std::size_t> max_transfer;
 };
 
 struct Mailbox {

@@ -7,7 +7,7 @@ namespace weft {
 
 /// The most bytes that one transfer on this connection may move.
 inline std::size_t max_move(const Connection& connection) noexcept {
-  return std::min(connection.engine.options.max_transfer, connection.lane.traits.max_transfer);
+  return connection.lane.traits.max_transfer;
 }
 
 /// Queues a read or a write, whose end goes to Task::on_moved of `parent` with `cookie`. The parent must not
