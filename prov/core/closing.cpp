@@ -85,6 +85,7 @@ void Exchange::finish(Conversation& channel) noexcept {
 }
 
 void Exchange::destroy(Conversation& channel) noexcept {
+  if (last_heard_ == &channel) last_heard_ = nullptr;
   port_.drop_route(channel.route);
   if (channel.reading.route) port_.drop_route(*channel.reading.route);
   for (const Port::Route route : channel.reading.old_routes) port_.drop_route(route);

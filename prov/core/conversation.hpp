@@ -80,6 +80,12 @@ struct Conversation final : Channel, WaitHook {
   void close() noexcept override;
 
   [[nodiscard]] bool live() const noexcept { return state <= State::open; }
+  /// For each message from the peer. Returns false if its credit is impossible.
+  [[nodiscard]] bool hear(const wire::Header& header) noexcept {
+    vigil.heard = true;
+    vigil.disconnected = false;
+    return outflow.note_credit(header.credit);
+  }
   void owe(wire::Kind kind) noexcept { owed |= bit(kind); }
   [[nodiscard]] bool owes(wire::Kind kind) const noexcept { return (owed & bit(kind)) != 0; }
   static constexpr unsigned bit(wire::Kind kind) noexcept { return 1U << static_cast<unsigned>(kind); }

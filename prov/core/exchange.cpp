@@ -108,13 +108,17 @@ bool Exchange::dispatch(std::span<const Completion> completions, Frames frames) 
 
 bool Exchange::take_completions(Frames frames) noexcept { return dispatch(port_.poll(), frames); }
 
-bool Exchange::drive() noexcept { return drive(Frames::copied); }
+bool Exchange::drive() noexcept { return finish_drive(begin_drive(), Frames::copied); }
 
 // Inlined for the same reason as Port::poll().
-[[gnu::always_inline]] inline bool Exchange::drive(Frames frames) noexcept {
+[[gnu::always_inline]] inline std::span<const Completion> Exchange::begin_drive() noexcept {
   ++drives_;
   if (!open_bundles_.empty()) seal_all();
-  bool eventful = dispatch(port_.poll(), ending_.empty() ? frames : Frames::copied);
+  return port_.poll();
+}
+
+bool Exchange::finish_drive(std::span<const Completion> completions, Frames frames) noexcept {
+  bool eventful = dispatch(completions, ending_.empty() ? frames : Frames::copied);
   if (!blocked_.empty()) retry_blocked();
   // Taking a closing channel's last frames from the provider needs the receive buffers.
   if (!ending_.empty() && lent_ == 0) {
@@ -131,9 +135,47 @@ bool Exchange::drive() noexcept { return drive(Frames::copied); }
 void Exchange::poll() noexcept {
   std::unique_lock guard(domain_.mutex);
   if (pace() == Pace::busy) polled_ = true;
+  const std::span<const Completion> completions = begin_drive();
+  if (reports_.empty() && put_off_.empty() && blocked_.empty() && ending_.empty()) {
+    news_ = false;
+    if (completions.empty() && ++quiet_polls_ < kQuietPollsUntilIdle) return;
+    if (const Bytes frame = completions.size() == 1 ? take_short_frame(completions[0]) : Bytes();
+        !frame.empty()) {
+      Conversation& channel = *last_heard_;
+      guard.unlock();
+      return host_.on_frame(channel, frame);
+    }
+  }
+  finish_poll(completions, std::move(guard));
+}
+
+[[gnu::always_inline]] inline Bytes Exchange::take_short_frame(const Completion& completion) noexcept {
+  if (completion.operation == nullptr || completion.operation->role != Item::Role::receive ||
+      last_heard_ == nullptr)
+    return {};
+  auto& buffer = static_cast<Buffer&>(*completion.operation);
+  Conversation& channel = *last_heard_;
+  const std::optional<wire::Message> message = wire::parse({buffer.message, completion.size});
+  if (!message || message->kind() != wire::Kind::frame || message->header.token != channel.token) return {};
+  const std::size_t size = message->payload.size();
+  if (size > short_frame_.size() || channel.state != State::open || channel.inflow.has_gap() ||
+      message->header.sequence != channel.inflow.expected() || !channel.hear(message->header) ||
+      !channel.inflow.charge(size)) {
+    return {};
+  }
+  channel.inflow.advance();
+  copy_short(short_frame_.data(), message->payload.data(), size);
+  port_.recycle(buffer);
+  return_credit(channel, size);
+  stir();
+  return {short_frame_.data(), size};
+}
+
+[[gnu::noinline]] void Exchange::finish_poll(std::span<const Completion> completions,
+                                             std::unique_lock<std::mutex> guard) noexcept {
   // Serving a read takes the provider's time but brings no completion.
-  if (!drive(Frames::lent) && reports_.empty() && ++quiet_polls_ >= kQuietPollsUntilIdle &&
-      !domain_.serves_reads()) {
+  if (!finish_drive(completions, Frames::lent) && reports_.empty() &&
+      ++quiet_polls_ >= kQuietPollsUntilIdle && !domain_.serves_reads()) {
     pace_.store(channels_.empty() ? Pace::no_channels : Pace::idle, std::memory_order_relaxed);
   }
   news_ = false;
@@ -183,16 +225,18 @@ void Exchange::report(Item& item) noexcept {
   }
 }
 
+inline void Exchange::return_credit(Conversation& channel, std::size_t frame_size) noexcept {
+  channel.inflow.consume(frame_size);
+  if (channel.inflow.owes_credit() && channel.live()) [[unlikely]] {
+    channel.owe(wire::Kind::status);
+    flush(channel);
+  }
+}
+
 void Exchange::retire(Item& item) noexcept {
   Conversation& channel = *item.channel;
   // A frame that was dropped earns no credit, because credit tells the peer what was delivered.
-  if (!item.frame.empty()) {
-    channel.inflow.consume(item.frame.size());
-    if (channel.inflow.owes_credit() && channel.live()) {
-      channel.owe(wire::Kind::status);
-      flush(channel);
-    }
-  }
+  if (!item.frame.empty()) return_credit(channel, item.frame.size());
   if (item.role == Item::Role::receive) {
     --lent_;
     port_.recycle(static_cast<Buffer&>(item));

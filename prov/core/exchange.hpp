@@ -62,12 +62,18 @@ class Exchange {
 
   // exchange.cpp
   Conversation& make_channel(const Address& peer, std::uint64_t token);
-  bool drive(Frames frames) noexcept;
+  std::span<const Completion> begin_drive() noexcept;
+  bool finish_drive(std::span<const Completion> completions, Frames frames) noexcept;
+  /// If the completion brings a short frame that is next on the channel last heard from, accounts for all of
+  /// it and returns its copy. Otherwise leaves it to dispatch().
+  Bytes take_short_frame(const Completion& completion) noexcept;
+  void finish_poll(std::span<const Completion> completions, std::unique_lock<std::mutex> guard) noexcept;
   bool dispatch(std::span<const Completion> completions, Frames frames) noexcept;
   bool take_completions(Frames frames) noexcept;
   void stir() noexcept;
   void report_frames(Item& item) noexcept;
   void report(Item& item) noexcept;
+  void return_credit(Conversation& channel, std::size_t frame_size) noexcept;
   void retire(Item& item) noexcept;
 
   // sending.cpp
@@ -140,6 +146,9 @@ class Exchange {
   /// Receive buffers whose frames are being reported.
   std::size_t lent_ = 0;
   std::uint64_t last_serial_ = 0;
+  Conversation* last_heard_ = nullptr;
+  /// Only poll() touches it.
+  alignas(std::uint64_t) std::array<std::byte, 64> short_frame_{};
 
   std::uint64_t drives_ = 0;
   /// Runs while a bundle may be open.

@@ -18,10 +18,6 @@ constexpr std::size_t kSpareTcpReceives = 4;
 constexpr unsigned kUnusedLaneStride = 256;
 constexpr std::size_t kRotation = 2048;
 
-Operation* operation_of(void* context) noexcept {
-  return static_cast<Operation::Context*>(context)->operation;
-}
-
 }  // namespace
 
 Port::Port(Domain& domain)
@@ -174,22 +170,13 @@ std::size_t Port::poll_lane(Completion* completions) noexcept {
   return count;
 }
 
-std::size_t Port::translate(const Side& side, long count, Completion* completions) const noexcept {
-  for (long i = 0; i < count; ++i) {
-    completions[i] = {operation_of(entries_[i].op_context), std::min(entries_[i].len, choice_.capacity), 0};
-  }
-  if (count == -FI_EAVAIL) {
-    fi_cq_err_entry entry{};
-    count = fi_cq_readerr(side.queue.get(), &entry, 0);
-    // A failed inject, or a fault of a whole connection, has no context.
-    completions[0] = {entry.op_context != nullptr ? operation_of(entry.op_context) : nullptr, 0,
-                      entry.err != 0 ? std::abs(entry.err) : FI_EIO};
-  }
-  for (long i = 0; i < count; ++i) {
-    Operation* const operation = completions[i].operation;
-    if (operation != nullptr && operation->role == Item::Role::receive) operation->unlink();
-  }
-  return static_cast<std::size_t>(std::max(count, 0L));
+std::size_t Port::take_error(const Side& side, Completion* completion) noexcept {
+  fi_cq_err_entry entry{};
+  if (fi_cq_readerr(side.queue.get(), &entry, 0) <= 0) return 0;
+  // A failed inject, or a fault of a whole connection, has no context.
+  *completion = {entry.op_context != nullptr ? take_back(entry.op_context) : nullptr, 0,
+                 entry.err != 0 ? std::abs(entry.err) : FI_EIO};
+  return 1;
 }
 
 void Port::listen(Side& side, bool wanted) const noexcept {

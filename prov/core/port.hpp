@@ -108,11 +108,19 @@ class Port {
   /// Fills up to kBatch of `completions`, and returns how many.
   [[gnu::always_inline]] std::size_t poll(const Side& side, Completion* completions) noexcept {
     const long result = fi_cq_read(side.queue.get(), entries_.data(), entries_.size());
-    return result == -FI_EAGAIN ? 0 : translate(side, result, completions);
+    if (result == -FI_EAGAIN) return 0;
+    if (result < 0) return take_error(side, completions);
+    for (long i = 0; i < result; ++i)
+      completions[i] = {take_back(entries_[i].op_context), std::min(entries_[i].len, choice_.capacity), 0};
+    return static_cast<std::size_t>(result);
   }
   std::size_t poll_lane(Completion* completions) noexcept;
-  /// `count` is what fi_cq_read returned.
-  std::size_t translate(const Side& side, long count, Completion* completions) const noexcept;
+  static std::size_t take_error(const Side& side, Completion* completion) noexcept;
+  static Operation* take_back(void* context) noexcept {
+    Operation* const operation = static_cast<Operation::Context*>(context)->operation;
+    if (operation->role == Item::Role::receive) operation->unlink();
+    return operation;
+  }
   void post_used() noexcept;
   void post_receives();
   void post_receive(Buffer& buffer) noexcept;

@@ -24,9 +24,8 @@ void Exchange::on_received(Buffer& buffer, std::size_t size, Frames frames) noex
     if (channel == nullptr) {
       if (message) on_unknown_token(*message);
     } else if (channel->state <= State::ending) {
-      channel->vigil.heard = true;
-      channel->vigil.disconnected = false;
-      if (!channel->outflow.note_credit(message->header.credit)) reject("credit that we never spent");
+      last_heard_ = channel;
+      if (!channel->hear(message->header)) reject("credit that we never spent");
       if (message->kind() == wire::Kind::frame || message->kind() == wire::Kind::bundle) {
         on_frame(*channel, *message, frames == Frames::lent ? &buffer : nullptr);
       } else {

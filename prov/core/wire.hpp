@@ -122,7 +122,7 @@ struct Message {
   }
 };
 
-inline bool fits(Kind kind, Bytes payload) noexcept {
+[[gnu::always_inline]] inline bool fits(Kind kind, Bytes payload) noexcept {
   const std::size_t size = payload.size();
   switch (kind) {
     case Kind::bundle:
@@ -149,7 +149,7 @@ inline bool fits(Kind kind, Bytes payload) noexcept {
 }
 
 /// Empty unless `bytes` begin with a whole message of a known kind.
-inline std::optional<Message> parse(Bytes bytes) noexcept {
+[[gnu::always_inline]] inline std::optional<Message> parse(Bytes bytes) noexcept {
   if (bytes.size() < sizeof(Header)) return std::nullopt;
   Message message{};
   std::memcpy(&message.header, bytes.data(), sizeof(Header));
