@@ -12,7 +12,8 @@ template <typename Entry, bool kShared>
     log_line(LogLevel::warn, "buf is null");
     return -FI_EINVAL;
   }
-  return static_cast<Cq*>(cq)->queue.read<Entry, kShared>(static_cast<Entry*>(entries), count, sources);
+  return static_cast<Cq*>(cq)->queue.read<Entry, kShared, Endpoint>(static_cast<Entry*>(entries), count,
+                                                                    sources);
 }
 
 template <typename Entry, bool kShared>

@@ -61,7 +61,7 @@ class CompletionQueue : public Waitable {
 
   /// Drives progress, then copies up to `count` entries. Returns their number, -FI_EAVAIL or -FI_EAGAIN.
   /// `kShared` is what the queue was made with.
-  template <typename Entry, bool kShared>
+  template <typename Entry, bool kShared, typename Attached>
   [[gnu::always_inline]] ssize_t read(Entry* entries, std::size_t count, fi_addr_t* sources) noexcept {
     // Entries that are waiting go out first, but never so often that the endpoints starve.
     constexpr unsigned kReadsWithoutProgress = 16;
@@ -70,7 +70,7 @@ class CompletionQueue : public Waitable {
     if (kShared && !waiting) lock_.lock();
     if (waiting || head_ == tail_ || count == 0 || ++reads_ % kReadsWithoutProgress == 0) {
       if (kShared && !waiting) lock_.unlock();
-      progress();
+      progress<Attached>();
       if constexpr (kShared) lock_.lock();
     }
     const ssize_t result = take(entries, count, sources);

@@ -39,9 +39,11 @@ class Waitable {
   void attach(Driven& endpoint);
   void detach(Driven& endpoint) noexcept;
 
-  void progress() noexcept {
+  /// Naming the type of all that is attached saves a call.
+  template <typename Attached = Driven>
+  [[gnu::always_inline]] void progress() noexcept {
     if (sole_endpoint_ != nullptr) [[likely]]
-      return sole_endpoint_->progress();
+      return static_cast<Attached*>(sole_endpoint_)->progress();
     progress_all();
   }
   [[nodiscard]] bool has_sleeper() const noexcept { return sleeping_.load(); }

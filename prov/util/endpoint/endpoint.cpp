@@ -205,13 +205,6 @@ void Endpoint::enable() {
   enabled_ = true;
 }
 
-void Endpoint::progress() noexcept {
-  if (Engine* const engine = unguarded_engine()) [[likely]]
-    return engine->progress();
-  polled_.store(true, std::memory_order_relaxed);  // only a hint to the progress thread
-  drive();
-}
-
 [[gnu::noinline]] void Endpoint::drive() noexcept {
   if (has_news()) [[unlikely]] {
     if (inherited()) return;

@@ -55,7 +55,12 @@ class Endpoint final : public Driven, private AddressVector::Observer, private R
     return call(engine_);
   }
 
-  void progress() noexcept override;
+  [[gnu::always_inline]] void progress() noexcept override {
+    if (Engine* const engine = unguarded_engine()) [[likely]]
+      return engine->progress();
+    polled_.store(true, std::memory_order_relaxed);  // only a hint to the progress thread
+    drive();
+  }
   [[nodiscard]] bool prepare_to_sleep() noexcept override;
   [[nodiscard]] std::span<const int> wait_descriptors() const noexcept override { return descriptors_; }
 

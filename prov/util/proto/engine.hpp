@@ -43,7 +43,7 @@ struct Engine {
   ~Engine();
 
   /// Polls the links, and sends what is owed.
-  void progress() noexcept {
+  [[gnu::always_inline]] void progress() noexcept {
     for (Link* const* link = polled.data(); *link != nullptr; ++link) (*link)->poll();
     // The flag carries no data, so it needs no order.
     if (needs_tending.load(std::memory_order_relaxed)) [[unlikely]]
