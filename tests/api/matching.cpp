@@ -1,5 +1,6 @@
 // Which receive gets which message.
 #include "api/suite.hpp"
+#include "support/deep_queues.hpp"
 
 namespace weft::test {
 namespace {
@@ -145,55 +146,22 @@ TEST_F(Matching, SourceErrorHandsOverAStrangersAddress) {
   EXPECT_EQ(server.done(server.trecv({}, 8)).source, client);
 }
 
-struct Shape {
-  std::uint64_t ignore;
-  bool directed;
-};
-/// Exact, any source, any value in the low half, and the protocol bits that MPICH always ignores.
-constexpr std::array<Shape, 4> kShapes{
-    {{0, true}, {0, false}, {0xffff'ffff, true}, {0x00c0'0000'0000'0000, true}}};
-
 class DeepQueues : public Pair {
  protected:
-  /// Queues `depth` receives or messages, matches them newest first, and returns the CPU time per match.
-  std::chrono::nanoseconds match_in_reverse(std::uint64_t depth, Shape shape, bool unexpected) {
-    std::vector<std::uint64_t> got(depth);
-    const auto send = [&](std::uint64_t index) {
-      POST(fi_tinject(a.ep(), &index, sizeof index, to_b, index << 32));
-    };
-    const auto receive = [&](std::uint64_t index) {
-      POST(fi_trecv(b.ep(), &got[index], sizeof index, nullptr, shape.directed ? to_a : FI_ADDR_UNSPEC,
-                    index << 32, shape.ignore, &got[index]));
-    };
-    for (std::uint64_t index = 0; index < depth; ++index) unexpected ? send(index) : receive(index);
-    await_arrivals(a, b);
-    const auto start = cpu_time();
-    for (std::uint64_t index = depth; index-- > 0;) unexpected ? receive(index) : send(index);
-    for (std::uint64_t index = depth; index-- > 0;) {
-      if (b.next().op_context != &got[index] || got[index] != index) fail("the wrong message matched");
+  void match_in_every_shape(std::uint64_t depth) {
+    for (const Shape shape : kShapes) {
+      for (const bool unexpected : {false, true})
+        DeepQueue({a, b, to_b, to_a}, depth, shape, unexpected).match_newest_first();
     }
-    return (cpu_time() - start) / depth;
+    EXPECT_GE(b.statistic("deepest_posted"), depth);
+    EXPECT_GE(b.statistic("deepest_unexpected"), depth);
   }
 };
 using HugeQueues = DeepQueues;
 
-TEST_F(DeepQueues, MatchNewestFirstAndReportTheirDepth) {
-  for (const Shape shape : kShapes) {
-    for (const bool unexpected : {false, true}) match_in_reverse(500, shape, unexpected);
-  }
-  EXPECT_GE(b.statistic("deepest_posted"), 500U);
-  EXPECT_GE(b.statistic("deepest_unexpected"), 500U);
-}
+TEST_F(DeepQueues, MatchNewestFirstAndReportTheirDepth) { match_in_every_shape(500); }
 
-TEST_F(HugeQueues, CostOfAMatchDoesNotFollowDepth) {
-  for (const Shape shape : kShapes) {
-    for (const bool unexpected : {false, true}) {
-      const auto shallow = match_in_reverse(1000, shape, unexpected);
-      // Scanning a list would cost a hundred times as much.
-      EXPECT_LT(match_in_reverse(100'000, shape, unexpected).count(), 15 * shallow.count());
-    }
-  }
-}
+TEST_F(HugeQueues, MatchNewestFirstAndReportTheirDepth) { match_in_every_shape(100'000); }
 
 TEST_F(HugeQueues, ReceivesStopAtALimitAndCancellingMakesRoom) {
   const Op first = b.trecv({}, 1);

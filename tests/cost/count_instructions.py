@@ -59,5 +59,6 @@ def compare_sizes(program: str, work: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    check, subjects = {"budget": (measure, [*BUDGETS]), "scaling": (compare_sizes, ["poll", "insert"])}[sys.argv[1]]
+    modes = {"budget": (measure, [*BUDGETS]), "scaling": (compare_sizes, ["poll", "match", "insert"])}
+    check, subjects = modes[sys.argv[1]]
     sys.exit("\n".join(fault for subject in subjects for fault in check(sys.argv[2], subject)) or None)

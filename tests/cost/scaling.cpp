@@ -1,5 +1,5 @@
-// Has callgrind count idle polls beside deep queues, or the insertion of addresses.
-// usage: weft-test-scaling poll|insert SIZE
+// Has callgrind count idle polls beside deep queues, matches in them, or the insertion of addresses.
+// usage: weft-test-scaling poll|match|insert SIZE
 #include <valgrind/callgrind.h>
 
 #include <cstdio>
@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "support/addresses.hpp"
+#include "support/deep_queues.hpp"
 
 namespace weft::test {
 namespace {
@@ -36,6 +37,18 @@ void poll_beside_queues(std::size_t depth) {
   });
 }
 
+void match(std::size_t depth) {
+  Node sender;
+  Node receiver;
+  const DeepQueue::Ends ends{sender, receiver, sender.peer(receiver), receiver.peer(sender)};
+  count(2 * kShapes.size() * depth, [&] {
+    for (const Shape shape : kShapes) {
+      for (const bool unexpected : {false, true})
+        DeepQueue(ends, depth, shape, unexpected).match_newest_first();
+    }
+  });
+}
+
 void insert(std::size_t number) {
   const Node node;
   const std::vector<Address> addresses = addresses_like(node, number);
@@ -51,5 +64,7 @@ void insert(std::size_t number) {
 int main(int count, char** words) {
   if (count != 3) return 2;
   const auto size = static_cast<std::size_t>(std::atoi(words[2]));
-  std::string_view(words[1]) == "poll" ? weft::test::poll_beside_queues(size) : weft::test::insert(size);
+  const std::string_view work = words[1];
+  using namespace weft::test;
+  (work == "poll" ? poll_beside_queues : work == "match" ? match : insert)(size);
 }

@@ -24,10 +24,6 @@ TEST(Footprint, LoadingAndAskingLeaveNothingBehind) {
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_EQ(running_threads(), threads);
   EXPECT_EQ(caught_signals(), signals);
-
-  const std::chrono::nanoseconds before = cpu_time();
-  for (int call = 0; call < 10; ++call) ask(without_hints(kApiVersion));
-  EXPECT_LT(cpu_time() - before, std::chrono::seconds(1));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "proto/send.hpp"
 
-#include <optional>
-
 #include "proto/outflow.hpp"
 
 namespace weft {
@@ -65,9 +63,9 @@ class Send final : public Operation {
     const auto received = static_cast<std::uint32_t>(connection.lane.statistics.received_messages);
     streaming_ = std::exchange(connection.received_at_last_send, received) == received;
     // The start of a loan goes ahead by itself, so that the match stands even if the loan fails half way.
-    if (!lends_) lends_ = size <= kLargestLoan && would_lend(connection, payload_, size);
-    const bool lends = *lends_;
-    const Bytes body = lends ? Bytes() : next_fragment();
+    if (!std::exchange(asked_to_lend_, true))
+      lends_ = size <= kLargestLoan && would_lend(connection, payload_, size);
+    const Bytes body = lends_ ? Bytes() : next_fragment();
     const bool whole = body.size() == size;
     if (whole
             ? !connection.send(message(wire::Kind::message, ack_flag(), 0), body)
@@ -80,7 +78,7 @@ class Send final : public Operation {
     ++connection.lane.statistics.eager_messages;
     connection.lane.statistics.eager_bytes += size;
     sent_ = body.size();
-    if (!lends || !connection.lend(wire::Plain{wire::Kind::message_more}, payload_.run(0, size)))
+    if (!lends_ || !connection.lend(wire::Plain{wire::Kind::message_more}, payload_.run(0, size)))
       return send_rest();
     sent_ = size;  // and delivered, so it needs no acknowledgement
     return true;
@@ -137,8 +135,8 @@ class Send final : public Operation {
   std::size_t sent_ = 0;
   bool streaming_ = false;
   bool announced_ = false;
-  /// Empty until the link has been asked.
-  std::optional<bool> lends_;
+  bool asked_to_lend_ = false;
+  bool lends_ = false;
   Outflow outflow_;
   std::unique_ptr<std::byte[]> copy_;
   Pieces payload_;
