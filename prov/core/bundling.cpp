@@ -112,7 +112,7 @@ void Exchange::on_bundles_due() noexcept {
   const std::lock_guard guard(domain_.mutex);
   // The caller has just put the timer off, too late to stop this call.
   if (control_.now() < bundles_due_) return;
-  if (!open_bundles_.empty()) {
+  if (!open_bundles_.empty() && !answers_reads_) {
     punctual_rounds_ = 0;
     // A caller that sends a little and then computes loses more than it gains.
     if (bundled_cost_ < kWorthTheWait) bundling_pause_ = kPauseFrames;

@@ -173,9 +173,9 @@ void Exchange::poll() noexcept {
 
 [[gnu::noinline]] void Exchange::finish_poll(std::span<const Completion> completions,
                                              std::unique_lock<std::mutex> guard) noexcept {
-  // Serving a read takes the provider's time but brings no completion.
+  // A read takes the provider's time at both ends, with no completion meanwhile.
   if (!finish_drive(completions, Frames::lent) && reports_.empty() &&
-      ++quiet_polls_ >= kQuietPollsUntilIdle && !domain_.serves_reads()) {
+      ++quiet_polls_ >= kQuietPollsUntilIdle && !domain_.serves_reads() && !port_.has_reads()) {
     pace_.store(channels_.empty() ? Pace::no_channels : Pace::idle, std::memory_order_relaxed);
   }
   news_ = false;
@@ -184,6 +184,9 @@ void Exchange::poll() noexcept {
   // What is queued is bounded by the channels' credit.
   Items batch;
   batch.swap(reports_);
+  answers_reads_ = std::any_of(batch.begin(), batch.end(), [](const Item& item) {
+    return item.role == Item::Role::read && static_cast<const Read&>(item).followers != 0;
+  });
   guard.unlock();
   for (Item& item : batch) report(item);
   guard.lock();
@@ -208,7 +211,6 @@ void Exchange::report(Item& item) noexcept {
       report_frames(item);
       break;
     case Item::Role::read:
-      answers_reads_ |= static_cast<Read&>(item).followers != 0;
       host_.on_transfer(channel, static_cast<Read&>(item).transfer, static_cast<Read&>(item).error);
       break;
     case Item::Role::accepted:

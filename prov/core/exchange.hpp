@@ -139,8 +139,7 @@ class Exchange {
   unsigned quiet_polls_ = 0;
   bool polled_ = false;
   bool news_ = false;
-  /// Reads that ended together are being reported, so their answers can share a message. Only the framework's
-  /// calls touch this.
+  /// Reads that ended together are being reported, so their answers can share a message.
   bool answers_reads_ = false;
   std::size_t open_channels_ = 0;
   /// Receive buffers whose frames are being reported.

@@ -85,6 +85,7 @@ class Port {
   const wire::Lane& open_lane();
   /// The reads under way will have no completion.
   void close_lane() noexcept;
+  [[nodiscard]] bool has_reads() const noexcept { return reads_ != 0; }
   [[nodiscard]] std::size_t reads_in_request() const noexcept { return gathers_reads_ ? kMostReads : 1; }
   /// Posts one request, whose completion names the first read. Needs an open lane. Returns 0 or a negative
   /// FI_* value, or throws.

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kReadsPerChannel = 16;
 /// Over TCP each request costs both ends a system call or two. Behind this many, reads wait to share one.
 constexpr std::size_t kLoneRequests = 2;
-/// A request grows no further from here, because none of its reads ends before the last.
+/// Reads share no larger request, because none of its reads ends before the last.
 constexpr std::size_t kFullRequest = std::size_t{1} << 20;
 
 }  // namespace
@@ -43,11 +43,14 @@ bool Exchange::flush_reads(Conversation& channel) {
   while (!reading.waiting.empty()) {
     boost::container::static_vector<Read*, Port::kMostReads> reads;
     std::size_t size = 0;
-    const auto full = [&] { return reads.size() == port_.reads_in_request() || size >= kFullRequest; };
-    for (auto next = reading.waiting.begin(); next != reading.waiting.end() && !full(); ++next) {
-      size += reads.emplace_back(&static_cast<Read&>(*next))->transfer.size;
+    bool full = false;
+    for (Item& item : reading.waiting) {
+      size += static_cast<Read&>(item).transfer.size;
+      if (reads.empty() || size <= kFullRequest) reads.push_back(&static_cast<Read&>(item));
+      full = reads.size() == port_.reads_in_request() || size >= kFullRequest;
+      if (full) break;
     }
-    if (!full() && reading.requests >= kLoneRequests) break;
+    if (!full && reading.requests >= kLoneRequests) break;
 
     const long result = port_.read({reads.data(), reads.size()}, *reading.route);
     if (result == -FI_EAGAIN) return false;

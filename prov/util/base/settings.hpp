@@ -18,7 +18,7 @@ inline constexpr Setting kUnexpectedBudget{
     "unexpected_budget", "Bytes of unexpected payload that an endpoint buffers (default: 16M)"};
 inline constexpr Setting kMaxTransfer{
     "max_transfer",
-    "Largest piece that is registered and moved in one RDMA operation (default: 1M, or 1G over TCP)"};
+    "Largest piece that is registered and moved in one RDMA operation (default: 1M, or 16M over TCP)"};
 inline constexpr Setting kMonitor{
     "mr_monitor", "Memory monitor: userfaultfd, ummunotify or none (default: the first that works)"};
 inline constexpr Setting kStats{"stats", "File to which each endpoint appends a line of JSON when it closes"};

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::uint64_t kLongestSetting = std::chrono::seconds(std::chrono::days(365)).count();
 constexpr std::size_t kMiB = std::size_t{1} << 20;
-constexpr std::size_t kLargestTransfer = 1024 * kMiB;
 /// How long closing waits for frames to leave. The peer may be gone.
 constexpr std::chrono::seconds kLinger{10};
 
@@ -25,7 +24,7 @@ EngineOptions engine_options(std::uint64_t caps) {
           .least_multi_receive = 64,
           .unexpected_budget = static_cast<std::int64_t>(
               settings::kUnexpectedBudget.number(0, kMiB * kMiB).value_or(16 * kMiB)),
-          .max_transfer = settings::kMaxTransfer.number(4096, kLargestTransfer)};
+          .max_transfer = settings::kMaxTransfer.number(4096, 1024 * kMiB)};
 }
 
 }  // namespace
@@ -66,8 +65,8 @@ void Endpoint::open_link(Lane& lane, const ChosenLink& chosen) {
   if (lane.traits.level != Level::frames) {
     const std::shared_ptr<Registrar> registrar = lane.link->registrar();
     lane.cache = RegistrationCache::of(registrar);
-    // Pinning one piece overlaps with moving another. Where nothing is pinned, pieces only cost.
-    const std::size_t usual = registrar->pins_pages() ? kMiB : kLargestTransfer;
+    // Pinning one piece overlaps with moving another. Otherwise pieces only give other messages a turn.
+    const std::size_t usual = registrar->pins_pages() ? kMiB : 16 * kMiB;
     lane.traits.max_transfer =
         std::min(lane.traits.max_transfer, engine_.options.max_transfer.value_or(usual));
   }
