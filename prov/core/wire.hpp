@@ -89,7 +89,7 @@ inline constexpr std::size_t kFrameOverhead = sizeof(Header) + kMaxHeadWords * s
 
 inline void write_frame(std::byte* place, Head head, Bytes body) noexcept {
   copy_short(place, std::as_bytes(head).data(), head.size_bytes());
-  copy_message(place + head.size_bytes(), body.data(), body.size());
+  copy_bytes(place + head.size_bytes(), body.data(), body.size());
 }
 
 using Length = std::uint64_t;

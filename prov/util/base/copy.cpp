@@ -66,19 +66,36 @@ void copy_by_library(std::byte* to, const std::byte* from, std::size_t size) noe
   std::memcpy(to, from, size);
 }
 
+/// Each has a contest of its own, since its lines come from a different place.
+enum class Use : std::uint8_t { any, message, afar };
+
+/// On some processors the library's string instruction is a third faster than our loops. On others it takes
+/// up to three times as long when the lines are in another core's cache.
+template <Use, CopyContest::Copy& kLoop>
+void copy_the_faster_way(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  constexpr std::size_t kLeastTimed = 2048;
+  if (size < kLeastTimed) return kLoop(to, from, size);
+  static constexpr CopyContest::Ways kWays{kLoop, copy_by_library};
+  static constinit thread_local CopyContest contest;
+  contest.copy(kWays, to, from, size);
+}
+
 }  // namespace
 
 void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-  copy_in_streams<1, 512>(to, from, size);
+  copy_the_faster_way<Use::any, copy_in_streams<1, 512>>(to, from, size);
+}
+
+void copy_long_message(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  constexpr std::size_t kOneStream = std::size_t{16} << 10;
+  if (size > kOneStream) return copy_from_afar(to, from, size);
+  copy_the_faster_way<Use::message, copy_in_streams<1, 512>>(to, from, size);
 }
 
 void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-  // On some processors the string instruction is a third faster than our loop, and on others far slower.
-  // There the hardware's prefetcher does best, given several streams. Two or four would alias.
-  static constexpr CopyContest::Ways kWays{copy_in_streams<3, 0>, copy_by_library};
-  static constinit thread_local CopyContest contest;
-  constexpr std::size_t kLeastTimed = 4096;
-  size < kLeastTimed ? copy_bytes(to, from, size) : contest.copy(kWays, to, from, size);
+  if (size < kLongCopy) return copy_bytes(to, from, size);
+  // The processor's own prefetcher does best here, given several streams. Two or four would alias.
+  copy_the_faster_way<Use::afar, copy_in_streams<3, 0>>(to, from, size);
 }
 
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept {

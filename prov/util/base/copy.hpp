@@ -42,11 +42,11 @@ inline constexpr std::size_t kBeyondCaches = std::size_t{16} << 20;
 /// any later store.
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
-/// From this size on we copy by our own loops. The C library's string instruction takes up to three times as
-/// long when the lines are in another core's cache, and its loops do not prefetch.
+/// From this size on we have loops of our own, because the C library's do not prefetch.
 inline constexpr std::size_t kLongCopy = 129;
-/// For at least kLongCopy bytes.
+/// These are for at least kLongCopy bytes.
 void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+void copy_long_message(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
 /// As copy_bytes(), for a source that is probably not in a cache near us.
 void copy_from_afar(std::byte* to, const std::byte* from, std::size_t size) noexcept;
@@ -58,10 +58,9 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) n
   std::memcpy(to, from, size);
 }
 
-/// As copy_bytes(), for a whole message.
+/// As copy_bytes(), for a whole message that has just arrived.
 inline void copy_message(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-  constexpr std::size_t kOneStream = std::size_t{16} << 10;
-  size <= kOneStream ? copy_bytes(to, from, size) : copy_from_afar(to, from, size);
+  size < kLongCopy ? copy_bytes(to, from, size) : copy_long_message(to, from, size);
 }
 
 /// Starts to take a line from other cores' caches, so that a store to it will not hold up later ones.
