@@ -22,9 +22,9 @@ constexpr std::uint64_t kUnlayeredOnly = std::uint64_t{1} << 59;
 
 /// Up to here, copying a message twice costs less than the two more trips of a rendezvous over TCP.
 constexpr std::size_t kTcpEagerLimit = std::size_t{128} << 10;
-/// Each message over TCP costs a system call, so they are large: two of the largest frames, or four of half
+/// Each message over TCP costs a system call, so they are large: three of the largest frames, or six of half
 /// that size. Elsewhere buffers may be pinned, and ofi_rxm sends up to 16 KiB in one piece.
-constexpr std::size_t kTcpCapacity = 2 * kTcpEagerLimit + 4 * wire::kFrameOverhead;
+constexpr std::size_t kTcpCapacity = 3 * kTcpEagerLimit + 6 * wire::kFrameOverhead;
 constexpr std::size_t kUsualCapacity = std::size_t{16} << 10;
 constexpr std::size_t kLeastCapacity = kLeastMaxBody + wire::kFrameOverhead;
 constexpr std::size_t kLargestTransfer = std::size_t{1} << 30;
