@@ -75,7 +75,9 @@ template <Use, CopyContest::Copy& kLoop>
 void copy_the_faster_way(std::byte* to, const std::byte* from, std::size_t size) noexcept {
   constexpr std::size_t kLeastTimed = 2048;
   if (size < kLeastTimed) return kLoop(to, from, size);
-  static constexpr CopyContest::Ways kWays{kLoop, copy_by_library};
+  // A copy that is timed alone shows all of the instruction's start-up, which otherwise overlaps with other
+  // work.
+  static constexpr CopyContest::Ways kWays{kLoop, copy_by_library, 0.8F};
   static constinit thread_local CopyContest contest;
   contest.copy(kWays, to, from, size);
 }
