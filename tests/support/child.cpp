@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -9,6 +10,41 @@
 
 #include <csignal>
 #include <cstdio>
+
+// Clang 14's ASan does not hold its locks across fork, so a child hangs on any that another thread had.
+#if __clang_major__ == 14
+#if __has_feature(address_sanitizer)
+namespace __lsan {
+void LockThreadRegistry();
+void UnlockThreadRegistry();
+void LockAllocator();
+void UnlockAllocator();
+}  // namespace __lsan
+namespace __sanitizer {
+void StackDepotLockAll();
+void StackDepotUnlockAll();
+}  // namespace __sanitizer
+
+namespace {
+
+/// Being registered first, the handlers lock last: the plug-in's own may wait for a thread that allocates.
+[[gnu::constructor]] void hold_sanitizer_locks_across_fork() {
+  const auto lock = [] {
+    __lsan::LockThreadRegistry();
+    __lsan::LockAllocator();
+    __sanitizer::StackDepotLockAll();
+  };
+  const auto unlock = [] {
+    __sanitizer::StackDepotUnlockAll();
+    __lsan::UnlockAllocator();
+    __lsan::UnlockThreadRegistry();
+  };
+  pthread_atfork(lock, unlock, unlock);
+}
+
+}  // namespace
+#endif
+#endif
 
 namespace weft::test {
 
