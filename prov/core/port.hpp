@@ -109,8 +109,7 @@ class Port {
   /// Fills up to kBatch of `completions`, and returns how many.
   [[gnu::always_inline]] std::size_t poll(const Side& side, Completion* completions) noexcept {
     const long result = fi_cq_read(side.queue.get(), entries_.data(), entries_.size());
-    if (result == -FI_EAGAIN) return 0;
-    if (result < 0) return take_error(side, completions);
+    if (result < 0) return result == -FI_EAVAIL ? take_error(side, completions) : 0;
     for (long i = 0; i < result; ++i)
       completions[i] = {take_back(entries_[i].op_context), std::min(entries_[i].len, choice_.capacity), 0};
     return static_cast<std::size_t>(result);
