@@ -65,7 +65,8 @@ class Registrar {
   /// that releasing other registrations may help.
   [[nodiscard]] virtual std::unique_ptr<Registration> enroll(MemoryRange range, Access access,
                                                              Purpose purpose) noexcept = 0;
-  /// False if registrations follow addresses and not pages. Those are cheap, and are not cached.
+  /// False if registrations follow addresses and not pages. Those are cheap, so they are not cached, and
+  /// messages are registered in larger pieces.
   [[nodiscard]] virtual bool pins_pages() const noexcept { return true; }
 };
 
